@@ -114,6 +114,7 @@ def _ports(parser: Any) -> None:
     add("--input-offset", type=numbers, metavar="V,...", help="the model gets (x - offset) * scale")
     add("--input-scale", type=numbers, metavar="V,...")
     add("--output-scale", type=numbers, metavar="V,...", help="multiplies the model's outputs")
+    add("--output-offset", type=numbers, metavar="V,...", help="is then added to them")
     add(
         "--output",
         choices=["values", "logits", "argmax"],
@@ -140,7 +141,12 @@ def _build(parser: Any) -> None:
     _destination(parser)
     add = parser.add_argument_group("accuracy").add_argument
     add("--sqnr", type=float, metavar="DB", help="target for the worst output (default 40)")
-    add("--max-error", type=float, metavar="V", help="target for every output's absolute error")
+    add(
+        "--max-error",
+        type=numbers,
+        metavar="V,...",
+        help="limit on the absolute error, for every input: one for all outputs, or one each",
+    )
     add("--max-accuracy-drop", type=percent, metavar="POINTS", help="for a classifier, as in 0.5%%")
     add("--bits", type=int, metavar="N", help="use N bits throughout, and set no target")
     _ports(parser)

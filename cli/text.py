@@ -16,6 +16,7 @@ from ..sim.verify import Verification
 from ..sim.verify_unit import UnitVerification
 
 _MOST_MOVED = 12
+_FORMATS_ROOM = 240
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -67,14 +68,20 @@ def comparison(result: Comparison) -> str:
     totals = [
         ("SQNR", f"{result.sqnr_db:.1f} dB on {result.rows} rows"),
         ("Overflow", f"{result.overflowed_rows} rows"),
+        *_task_facts(result),
     ]
+    return "\n\n".join([*parts, facts(*totals)])
+
+
+def _task_facts(result: Comparison) -> list[tuple[str, str]]:
+    totals = []
     if result.top1_agreement is not None:
         totals.append(("Top-1", f"{_percent(result.top1_agreement)} agreement with float"))
     if task := result.task:
         show = _percent if task.metric == "accuracy" else "{:.4g}".format
         both = f"{show(task.float_network)} float, {show(task.fixed_network)} fixed"
         totals.append((f"Task {task.metric.replace('accuracy', 'score')}", both))
-    return "\n\n".join([*parts, facts(*totals)])
+    return totals
 
 
 def verification(result: Verification | UnitVerification | None) -> str:
@@ -96,15 +103,17 @@ def verification(result: Verification | UnitVerification | None) -> str:
 def build(built: Build) -> str:
     manifest = built.manifest
     accuracy = manifest["accuracy"]
-    target = Target(**accuracy["target"]) if accuracy["target"] else "none"
+    target = Target(**accuracy["target"]) if accuracy["target"] else None
     reached = f"{accuracy['sqnr_db']:.1f} dB, error up to {accuracy['max_error']:.3g}"
-    reached += f" (target: {target}) on {accuracy['rows']}"
+    reached += f" (target: {target or 'none'}) on {accuracy['rows']}"
     core = (
         f"{manifest['arch']}, {manifest['multipliers']} multipliers, latency "
         f"{manifest['latency_cycles']} cycles, one vector each {manifest['interval_cycles']}"
     )
     verdict = facts(
         ("Accuracy", f"{reached} {accuracy['basis']}"),
+        ("Worst input", _worst_input(accuracy["envelope"], target)),
+        *_task_facts(built.comparison),
         ("Core", core),
         *((f"{side.title()}s", _port(manifest[side])) for side in ("input", "output")),
         ("Estimate", _estimate(manifest["estimate"])),
@@ -112,7 +121,7 @@ def build(built: Build) -> str:
         ("Report", built.folder / REPORT),
         *[("Weights", built.folder / IMAGE)] * (IMAGE in manifest["files"]),
     )
-    return f"{comparison(built.comparison)}\n\n{verdict}\n{verification(built.verification)}"
+    return f"{verdict}\n{verification(built.verification)}"
 
 
 def unit(built: UnitBuild) -> str:
@@ -160,6 +169,13 @@ def synthesis(result: Synthesis) -> str:
     return "\n\n".join(parts)
 
 
+def _worst_input(envelope: dict[str, Any], target: Target | None) -> str:
+    errors = envelope["worst_errors"]
+    shown = errors if target and isinstance(target.max_error, tuple) else [max(errors)]
+    place = "the stated range" if envelope["input_range"] else "all that the ports take"
+    return f"error of {', '.join(f'{x:.3g}' for x in shown)} with no flag, by a search of {place}"
+
+
 def _estimate(cells: dict[str, Any]) -> str:
     return (
         f"about {cells['luts']:,} LUTs, {cells['dsps']} DSPs and {cells['block_rams']} block RAMs "
@@ -168,7 +184,8 @@ def _estimate(cells: dict[str, Any]) -> str:
 
 
 def _port(port: dict[str, Any]) -> str:
-    formats = describe_formats([Format.parse(each) for each in port["formats"]])
+    formats = describe_formats([Format.parse(each) for each in port["formats"]], _FORMATS_ROOM)
+    formats += ", which the report lists" * formats.endswith("bits")
     return f"{len(port['formats'])} in {port['lanes']} x {port['lane_bits']}-bit lanes: {formats}"
 
 

@@ -83,7 +83,9 @@ def fit_options(network: Network, dataset: Dataset | None, options: BuildOptions
     network = network.scaled(**options.scaling)
     device = options.part
 
-    def quantized(rows: Floats | None) -> FixedNetwork:
+    def quantized(
+        rows: Floats | None, reserved: Floats | None, extra_margin_db: float
+    ) -> FixedNetwork:
         return quantize(
             network,
             rows,
@@ -99,10 +101,14 @@ def fit_options(network: Network, dataset: Dataset | None, options: BuildOptions
             activation_unit=options.activation_unit,
             reloadable=options.reloadable,
             operand_bits=min(device.dsp_bits) if device and options.arch == "folded" else None,
+            input_names=dataset and dataset.input_names,
+            reserved=reserved,
+            extra_margin_db=extra_margin_db,
         )
 
     reference = reference_network(network, options.output, options.output_format)
-    return fit(quantized, reference, dataset, options.input_range, options.target)
+    pooled = reference.softmax or options.output != "values"
+    return fit(quantized, reference, dataset, options.input_range, options.target, pooled)
 
 
 def default_name(model: Model) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..model.accuracy import Comparison
+from ..model.progress import log
 from ..model.storage import save
 from ..model.target import Target
 from ..sim.verify import Verification
@@ -48,7 +49,11 @@ def deliver(
         "rows": comparison.rows,
         "held_out": result.held_out,
         "basis": result.basis,
+        "envelope": asdict(result.audit),
+        "warnings": result.warnings,
     }
+    for warning in result.warnings:
+        log.warning(f"WARNING: {warning}")
     manifest = {**manifest, "accuracy": accuracy}
     # From the stored files, so that what passes is what the user gets.
     draft = BuildFolder(staging.folder, staging.completed(manifest))

@@ -1,20 +1,34 @@
-"""Quantise on some rows, and measure the result on the others."""
+"""Quantise on some rows, measure the result on the others, and try again where it falls short."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 from numpy.typing import ArrayLike
 
 from ..model.accuracy import Comparison, compare
 from ..model.activations import Floats
-from ..model.calibration import FEW_ROWS, SAMPLED_ROWS, held_out_rows, parse_span
+from ..model.audit import Audit, Auditor, Shortfall
+from ..model.calibration import SAMPLED_ROWS, require_inputs
 from ..model.data import Dataset
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.progress import log
+from ..model.spans import parse_span
+from ..model.survey import ENOUGH_ROWS, Survey, held_out_rows, survey
 from ..model.target import Target
+
+_ATTEMPTS = 4
+_MOST_STRAGGLERS = 0.02  # of the held-out rows, outside the limits that the others give
+_USEFUL_DB, _USEFUL_AGREEMENT = 20.0, 0.9
+
+
+class Quantize(Protocol):
+    def __call__(
+        self, rows: Floats | None, reserved: Floats | None, extra_margin_db: float
+    ) -> FixedNetwork:
+        """`rows` are those that it may look at, or None if there are only ranges."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -23,46 +37,122 @@ class Fit:
     fixed: FixedNetwork
     comparison: Comparison
     rows: Floats  # that the comparison was made on
-    held_out: bool  # none of them was used to choose anything
+    held_out: bool  # they chose no weight and no step, and only had to fit
     basis: str  # what they are, in words
+    audit: Audit
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Split:
+    seen: Floats | None
+    measured: Dataset
+    held_out: bool
+    basis: str
+
+    @property
+    def reserved(self) -> Floats | None:
+        return self.measured.x if self.held_out and self.seen is not None else None
 
 
 def fit(
-    quantize: Callable[[Any], FixedNetwork],
+    quantize: Quantize,
     reference: Network,
     data: Dataset | None,
     input_range: ArrayLike | None,
     target: Target | None,
+    pooled: bool,
 ) -> Fit:
-    """`quantize` takes the rows that it may look at, or None if there are only ranges."""
-
-    def measured(fixed: FixedNetwork, rows: Dataset, held_out: bool, basis: str) -> Fit:
-        comparison = compare(reference, fixed, rows.x, rows.labels, rows.targets)
-        return Fit(reference, fixed, comparison, rows.x, held_out, basis)
-
-    if data is None:
-        fixed = quantize(None)
-        assert input_range is not None  # or quantize has refused
-        samples = parse_span(input_range, reference.sizes[0]).sample(SAMPLED_ROWS, seed=99)
-        basis = "fresh uniform samples from the input ranges, not real data"
-        result = measured(fixed, Dataset(samples), True, basis)
-    elif len(data.x) < FEW_ROWS:
-        result = measured(quantize(data.x), data, False, "rows, not held out: there are too few")
-    else:
-        held = held_out_rows(len(data.x))
-        result = measured(quantize(data.x[~held]), _subset(data, held), True, "held-out rows")
-        if target and not target.is_met(result.comparison):
-            log.warning("The held-out rows differ from the others: quantising again on all rows")
-            basis = "rows, not held out: those that had been differed too much from the rest"
-            result = measured(quantize(data.x), data, False, basis)
-    if target and not target.is_met(result.comparison):
+    """Raises `CheckFailed` unless the result keeps the whole promise of `target`."""
+    require_inputs(data, input_range)
+    found = data and survey(reference, data.x)
+    auditor = Auditor(reference, data and data.x, found, input_range, pooled)
+    try:
+        return _first_to_pass(quantize, reference, data, found, input_range, target, auditor)
+    except CheckFailed as error:
+        if not auditor.dominant:
+            raise
+        cure = "remove them if they only mark missing values"
         raise CheckFailed(
-            f"the target of {target} is missed, with {target.reached(result.comparison)} on "
-            f"{result.comparison.rows} {result.basis}: lower it, or check the data for outliers"
+            f"{error}. Most of the signal's power is in {auditor.dominant}: {cure}"
+        ) from None
+
+
+def _first_to_pass(
+    quantize: Quantize,
+    reference: Network,
+    data: Dataset | None,
+    found: Survey | None,
+    input_range: ArrayLike | None,
+    target: Target | None,
+    auditor: Auditor,
+) -> Fit:
+    split, extra_db = _split(reference, data, found, input_range), 0.0
+    classifies = bool(target and target.max_accuracy_drop is not None)
+    shortfalls: list[Shortfall] = []
+    for _ in range(_ATTEMPTS):
+        fixed, rows = quantize(split.seen, split.reserved, extra_db), split.measured
+        comparison = compare(reference, fixed, rows.x, rows.labels, rows.targets, classifies)
+        before, (audit, shortfalls) = shortfalls, auditor.audit(fixed, target)
+        if target and not target.is_met(comparison):
+            reached = f"{target.reached(comparison)} on {comparison.rows} {split.basis}"
+            shortfalls.insert(0, Shortfall(target.shortfall_db(comparison), reached))
+        if not shortfalls:
+            warnings = _warnings(comparison, audit, target, data)
+            found_by = (split.held_out, split.basis, audit, warnings)
+            return Fit(reference, fixed, comparison, rows.x, *found_by)
+        if data and split.held_out:
+            split = _unlike(data)
+        elif shortfalls == before:
+            break
+        else:
+            extra_db += max(each.db for each in shortfalls) + 0.5
+        log.info(f"That gave only {shortfalls[0].reached}: trying again")
+    raise CheckFailed(f"the target of {target} is missed, with {shortfalls[0].reached}: lower it")
+
+
+def _split(
+    network: Network, data: Dataset | None, found: Survey | None, input_range: ArrayLike | None
+) -> _Split:
+    if not (data and found):
+        assert input_range is not None
+        samples = parse_span(input_range, network.sizes[0]).sample(SAMPLED_ROWS, seed=99)
+        basis = "fresh uniform samples from the input ranges, not real data"
+        return _Split(None, Dataset(samples), True, basis)
+    if not found.can_hold_out:
+        alike = f"they are so alike that they count as {found.worth:.0f}"
+        reason = "there are too few" if len(data.x) < ENOUGH_ROWS else alike
+        return _Split(data.x, data, False, f"rows, not held out: {reason}")
+    held = held_out_rows(len(data.x))
+    seen, unseen = data.x[~held], data.x[held]
+    limits = survey(network, seen).limits
+    if ((unseen < limits.low) | (unseen > limits.high)).any(axis=1).mean() > _MOST_STRAGGLERS:
+        return _unlike(data)
+    labels, targets = (None if each is None else each[held] for each in (data.labels, data.targets))
+    return _Split(seen, Dataset(unseen, labels, targets), True, "held-out rows")
+
+
+def _unlike(data: Dataset) -> _Split:
+    return _Split(data.x, data, False, "rows, not held out: a quarter differed from the rest")
+
+
+def _warnings(
+    comparison: Comparison, audit: Audit, target: Target | None, data: Dataset | None
+) -> list[str]:
+    warnings, usual_db = [], audit.sqnr_without_dominant_db
+    if usual_db is not None:
+        warnings.append(
+            f"Most of the signal's power is in {audit.dominant}. The others get {usual_db:.1f} dB. "
+            "If those rows only mark missing values, remove them for a smaller core."
         )
-    return result
-
-
-def _subset(data: Dataset, rows: Floats) -> Dataset:
-    labels, targets = (None if each is None else each[rows] for each in (data.labels, data.targets))
-    return Dataset(data.x[rows], labels, targets)
+    if data and audit.overflowed_rows:
+        warnings.append(
+            f"{audit.overflowed_rows} of the {len(data.x)} rows raise the overflow flag."
+        )
+    db, agreement = min(comparison.sqnr_db, usual_db or 1e9), comparison.top1_agreement
+    if target is None and (db < _USEFUL_DB if agreement is None else agreement < _USEFUL_AGREEMENT):
+        loss = f"its error is {10 ** (-db / 20):.0%} of the signal"
+        if agreement is not None:
+            loss = f"it changes the class of {1 - agreement:.0%} of the rows"
+        warnings.append(f"This core is of little use, as {loss}. Raise --bits, or state a target.")
+    return warnings

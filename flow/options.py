@@ -1,5 +1,6 @@
 """Everything that a user can choose about a build."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ class BuildOptions:
     """Each field is the `neurofab build` option of the same name."""
 
     sqnr: float | None = None
-    max_error: float | None = None
+    max_error: float | Sequence[float] | None = None
     max_accuracy_drop: float | None = None
     bits: int | None = None
     input_range: ArrayLike | None = None
@@ -25,6 +26,7 @@ class BuildOptions:
     input_offset: ArrayLike = 0.0
     input_scale: ArrayLike = 1.0
     output_scale: ArrayLike = 1.0
+    output_offset: ArrayLike = 0.0
     output: str = "values"
     activation_unit: str = "auto"
     arch: str = "folded"
@@ -76,5 +78,5 @@ class BuildOptions:
     @property
     def scaling(self) -> dict[str, list[float]]:
         """The arguments of `Network.scaled`."""
-        names = ("input_offset", "input_scale", "output_scale")
+        names = ("input_offset", "input_scale", "output_scale", "output_offset")
         return {name: np.ravel(getattr(self, name)).astype(float).tolist() for name in names}

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from ..model.activations import Floats
 from ..model.columns import Column, ColumnList, Columns
 from ..model.data import Dataset
-from ..model.errors import InputError
+from ..model.errors import CheckFailed, InputError
+from ..model.fixed import FixedNetwork
 from ..model.network import Layer
 from ..model.refitting import refit
 from ..model.storage import save
 from ..model.target import Target
 from .delivery import Build, deliver
-from .fitting import fit
+from .fitting import Fit, fit
 from .folder import INITIAL, BuildFolder
 from .hardware import write_image
 from .inputs import Activations, Data, Model, open_data, open_model
 from .staging import staged
+
+_NOTABLE_LOSS_DB = 6.0
 
 
 def reload(
@@ -34,8 +38,8 @@ def reload(
 ) -> Build:
     """A folder with the same Verilog, and `model`'s weight image in the built formats and scaling.
 
-    Without `data`, accuracy is measured on the rows that the build kept. Raises `CheckFailed` below
-    the build's target.
+    Without `data`, accuracy is measured on the rows that the build kept. Raises `CheckFailed` if
+    the model does not fit the core, or cannot keep the build's promise.
     """
     columns = Columns.of(label, targets, ignore)
     if data is None:
@@ -51,7 +55,17 @@ def reload(
     rows = Dataset(built.rows) if data is None else open_data(data, built.fixed.sizes, columns)
     stored = built.entry(dict | None, "accuracy", "target")
     target = Target(**stored) if stored else None
-    result = fit(lambda x: refit(built.initial, network, x), network, rows, None, target)
+    input_range = built.entry(list | None, "accuracy", "envelope", "input_range")
+
+    def refitted(
+        rows: Floats | None, reserved: Floats | None, extra_margin_db: float
+    ) -> FixedNetwork:
+        assert rows is not None
+        return refit(built.initial, network, rows, target, input_range, reserved)
+
+    result = fit(refitted, network, rows, input_range, target, built.fixed.logits)
+    if target is None:
+        result = _held_to_built_accuracy(result, built.entry(float | int, "accuracy", "sqnr_db"))
     if data is None:
         basis = f"rows of those that the build kept ({built.entry(str, 'accuracy', 'basis')})"
         result = replace(
@@ -67,3 +81,15 @@ def reload(
         save(staging.path(INITIAL), built.initial)
         write_image(staging, built.top, image)
         return deliver(staging, built.manifest, result, target, simulation=None)
+
+
+def _held_to_built_accuracy(result: Fit, built_db: float) -> Fit:
+    """With no target, a loss of accuracy is refused if it comes with overflows, and else named."""
+    if result.comparison.sqnr_db > built_db - _NOTABLE_LOSS_DB:
+        return result
+    loss = f"{result.comparison.sqnr_db:.1f} dB, where the core had {built_db:.1f}"
+    if overflowed := result.audit.overflowed_rows:
+        raise CheckFailed(
+            f"the model overflows on {overflowed} rows and gets {loss}: build a new core from it"
+        )
+    return replace(result, warnings=[*result.warnings, f"The model gets only {loss}."])

@@ -3,9 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
-from ..model.formats import Format
+from ..model.formats import list_formats
 from .ports import Port
 from .registers import RegisterMap
 
@@ -66,12 +65,4 @@ def _describe_stream(port: Port, pins: str) -> str:
         f"AXI4-Stream: tdata[{port.lanes * port.lane_bits - 1}:0], tvalid, tready, {pins}. "
         f"A vector is one packet of {port.beats} beats, each with {port.lanes} x "
         f"{port.lane_bits} bits, lowest index in the lowest bits."
-    )
-
-
-def list_formats(formats: Sequence[Format]) -> str:
-    """Every element's format, with runs of equal ones joined: `[0..2]=Q1.7, [3]=UQ4.4`."""
-    runs = [list(run) for _, run in groupby(enumerate(formats), key=lambda each: each[1])]
-    return ", ".join(
-        f"[{run[0][0]}{f'..{run[-1][0]}' if len(run) > 1 else ''}]={run[0][1]}" for run in runs
     )

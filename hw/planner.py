@@ -11,6 +11,7 @@ import numpy as np
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.heads import Argmax
+from ..model.port_formats import lane_width
 from .estimate import array_cost
 from .heads import head_departures
 from .ports import Port
@@ -74,7 +75,7 @@ def plan_folded(
 ) -> Plan:
     """The fastest single array of at most `multipliers` multipliers.
 
-    Lanes are as many bytes wide as their formats need, and at least `lane_bits`.
+    Lanes have 8, 16 or 32 bits, as their formats need, and at least `lane_bits`.
     """
     if multipliers < 1:
         raise InputError(f"a core needs at least 1 multiplier, not {multipliers}")
@@ -171,7 +172,9 @@ def stream_ports(network: FixedNetwork, lanes: int, lane_bits: int) -> tuple[Por
     if lanes < 1:
         raise InputError(f"a stream needs at least 1 lane, not {lanes}")
     formats = (network.input_formats, network.output_formats)
-    input, output = (Port(each, min(lanes, len(each)), lane_bits) for each in formats)
+    input, output = (
+        Port(each, min(lanes, len(each)), max(lane_bits, lane_width(each))) for each in formats
+    )
     return input, output
 
 

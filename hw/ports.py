@@ -7,20 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from ..model.formats import Codes, Format
+from ..model.port_formats import lane_width
 from .logic import pack_words
 
 
 @dataclass(frozen=True)
 class Port:
-    """`lanes` elements a beat, the lowest index in the lowest bits, each in whole bytes."""
+    """`lanes` elements a beat, the lowest index in the lowest bits, each in 8, 16 or 32 bits."""
 
     formats: Sequence[Format]
     lanes: int
-    least_lane_bits: int = 8
+    given_lane_bits: int | None = None  # by a bus, or by a stored build
 
     @cached_property
     def lane_bits(self) -> int:
-        return -(-max(self.least_lane_bits, *(each.width for each in self.formats)) // 8) * 8
+        return self.given_lane_bits or lane_width(self.formats)
 
     @property
     def beats(self) -> int:

@@ -36,6 +36,12 @@ def powers(reference: Floats, actual: Floats, pooled: bool) -> tuple[Floats, Flo
     return signal, noise.mean(axis=1, keepdims=True)
 
 
+def output_power(reference: Floats, pooled: bool) -> Floats:
+    """The power that each output's noise is compared with."""
+    power = powers(reference, reference, pooled)[0].mean(axis=0)
+    return np.broadcast_to(power, reference.shape[1:])
+
+
 def decibels(signal: Floats, noise: Floats) -> Floats:
     with np.errstate(divide="ignore", over="ignore"):
         return np.clip(10 * np.log10(signal / noise), -EXACT_DB, EXACT_DB)
@@ -123,8 +129,12 @@ def compare(
     x: Floats,
     labels: Codes | None = None,
     targets: Floats | None = None,
+    classifies: bool = False,
 ) -> Comparison:
-    """Float beside fixed on the rows `x`, and both against labels or targets if given."""
+    """Float beside fixed on the rows `x`, and both against labels or targets if given.
+
+    `classifies` says that the outputs are class scores, where nothing else shows that.
+    """
     fixed = judged(fixed)
     rows = as_rows(x, fixed.sizes[0])
     tallies = [_Tally() for _ in fixed.sizes]
@@ -146,9 +156,8 @@ def compare(
     names = ["input", *(f"{n} {layer.activation.name}" for n, layer in enumerate(fixed.layers, 1))]
     weight_bits = [None, *(layer.weight_bits for layer in fixed.layers)]
     float_class, fixed_class = predicted_class(reference), predicted_class(actual)
-    several = fixed.sizes[-1] > 1
-    is_binary = fixed.layers[-1].activation.name.startswith("sigmoid")
-    classifies = fixed.logits or labels is not None
+    classifies |= fixed.logits or labels is not None
+    has_top1 = classifies or (network.gives_probabilities and targets is None)
     agrees = float_class == fixed_class
     expected = float_class if labels is None else labels
     return Comparison(
@@ -166,7 +175,7 @@ def compare(
                 tallies, names, stage_formats, weight_bits, strict=True
             )
         ],
-        top1_agreement=float(agrees.mean()) if several or classifies or is_binary else None,
+        top1_agreement=float(agrees.mean()) if has_top1 else None,
         classes=_by_class(float_class, agrees, max(fixed.sizes[-1], 2)) if classifies else [],
         task=_task(reference, actual, labels, targets),
         confusion=_confusion(expected, fixed_class) if classifies else [],

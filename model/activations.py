@@ -129,19 +129,20 @@ class Definition:
     derivative: Callable[..., Floats]
     onnx_operator: str | None = None  # set where one operator computes the whole function
     default_alpha: float | None = None
+    limits: tuple[float, float] = (-np.inf, np.inf)  # that its values keep
 
 
 DEFINITIONS = {
     "linear": Definition(linear, linear_derivative, "Identity"),
-    "relu": Definition(relu, relu_derivative, "Relu"),
+    "relu": Definition(relu, relu_derivative, "Relu", limits=(0, np.inf)),
     "leaky_relu": Definition(leaky_relu, leaky_relu_derivative, "LeakyRelu", LEAKY_ALPHA),
-    "sigmoid": Definition(sigmoid, sigmoid_derivative, "Sigmoid"),
-    "sigmoid2": Definition(sigmoid2, sigmoid2_derivative, "Sigmoid"),
-    "tanh": Definition(tanh, tanh_derivative, "Tanh"),
-    "softplus": Definition(softplus, softplus_derivative, "Softplus"),
+    "sigmoid": Definition(sigmoid, sigmoid_derivative, "Sigmoid", limits=(0, 1)),
+    "sigmoid2": Definition(sigmoid2, sigmoid2_derivative, "Sigmoid", limits=(0, 1)),
+    "tanh": Definition(tanh, tanh_derivative, "Tanh", limits=(-1, 1)),
+    "softplus": Definition(softplus, softplus_derivative, "Softplus", limits=(0, np.inf)),
     "elu": Definition(elu, elu_derivative, "Elu", 1.0),
     "silu": Definition(silu, silu_derivative),
-    "hardtanh": Definition(hardtanh, hardtanh_derivative),
+    "hardtanh": Definition(hardtanh, hardtanh_derivative, limits=(-1, 1)),
 }
 _ALIASES = {
     "identity": "linear",

@@ -1,247 +1,197 @@
-"""The rows that a quantiser is judged on, and the ranges that its formats must hold."""
+"""The regions of input in which a target must hold, and the ranges that formats must cover."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .accuracy import output_power
 from .activations import Floats
+from .envelope import Envelope
 from .errors import InputError
-from .network import Network, as_rows, row_blocks
-from .progress import log
+from .formats import Format
+from .network import Network, as_rows
+from .spans import Span, corner_rows, format_span, parse_span, sum_spans, unions, with_headroom
+from .survey import ENOUGH_ROWS, Survey, held_out_rows, quick_count, survey
+from .synthetic import blends, similar_rows, strays, varied_samples
+from .target import Target
 
-FEW_ROWS = 100
-_BLOCKS, _HELD_OUT_EVERY = 20, 4
 SAMPLED_ROWS = 4000
-_JUDGED_VALUES = 20_000_000  # bounds the time of one trial on a wide network
-_JUDGED_ROWS = 20_000
+BOX_RELIEF_DB = 10.0
+FEWEST_UNFLAGGED = 30  # that give an SQNR
+_PRACTICE_ROWS, _SIDE_ROWS = 6000, 2000
+_FAINT_DB = 20.0
+_TAIL_HEADROOM = 1.25
 
 
 @dataclass(frozen=True)
-class Span:
-    """Lowest and highest values: one pair, or one for each input or neuron."""
+class Region:
+    """A kind of input. Candidates are held to `judged`, and weights fitted on `practice`."""
 
-    low: Floats
-    high: Floats
-
-    @property
-    def magnitude(self) -> Floats:
-        return np.maximum(-self.low, self.high)
-
-    def pooled(self) -> "Span":
-        return Span(np.full_like(self.low, self.low.min()), np.full_like(self.low, self.high.max()))
-
-    def union(self, other: "Span") -> "Span":
-        return Span(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-    def sample(self, count: int, seed: int) -> Floats:
-        return np.random.default_rng(seed).uniform(self.low, self.high, (count, len(self.low)))
+    name: str
+    judged: tuple[Floats, ...]
+    practice: Floats
+    target: Target
+    relief_db: Floats | float = 0.0  # by which each output's SQNR may be lower here
+    must_fit: bool = True  # otherwise its rows may overflow, and then do not count
+    share: float = 1.0  # of the judged rows, for which the practice rows stand
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """`judged` holds the sets of rows on each of which the target must be met.
+    """The first region is the main one: the rows or, without any, the range."""
 
-    Weights may be fitted on `typical`. Given enough rows, the first judged set is other ones.
-    """
+    regions: tuple[Region, ...]
+    envelope: Envelope
+    given: tuple[Floats, ...]  # rows, none of which may overflow
+    inputs: Span  # that the input formats must hold
+    usual_inputs: Span  # the same without outliers
+    sums: list[Span]  # that each layer's formats must hold, before its activation
+    corners: Floats  # of a stated range: those that drive neurons furthest
 
-    judged: tuple[Floats, ...]
-    typical: Floats
-    inputs: Span
-    sums: tuple[Span, ...]  # of each layer, before its activation
-    is_sampled: bool  # there are no real rows
-    spans_limits: bool  # the rows cannot vouch for where inputs will be, within their limits
-    grid: Floats  # each input's step in the data, or 0
+    @property
+    def is_sampled(self) -> bool:
+        return not self.given
 
 
 def calibrate(
-    network: Network, x: ArrayLike | None, input_range: ArrayLike | None, classifies: bool = False
+    network: Network,
+    x: ArrayLike | None,
+    input_range: ArrayLike | None,
+    target: Target,
+    pooled: bool,
+    reserved: Floats | None = None,
 ) -> Calibration:
-    """Measure the network on the rows, on samples from the ranges, or on both."""
-    if x is None and input_range is None:
+    """From rows, from ranges, or from both. Of `reserved` rows it takes only that they must fit."""
+    require_inputs(x, input_range)
+    inputs = network.sizes[0]
+    stated = None if input_range is None else parse_span(input_range, inputs)
+    # Real inputs wake neurons that noise does not, so the worst cases set the ranges too.
+    weights = [layer.weights for layer in network.layers]
+    corners = corner_rows(weights, stated) if stated else np.empty((0, inputs))
+    if x is None:
+        assert stated is not None
+        envelope, given, limits, usual = Envelope(stated, np.zeros(inputs)), (), stated, stated
+        main = stated.sample(SAMPLED_ROWS, seed=0)
+        practice = varied_samples(stated, quick_count(network, _PRACTICE_ROWS + _SIDE_ROWS))
+        regions = (Region("uniform samples of the range", (main,), practice, target),)
+    else:
+        main = as_rows(x, inputs)
+        given, found = (main, *([] if reserved is None else [reserved])), survey(network, main)
+        if reserved is not None:
+            found = found.holding(reserved)
+        envelope = Envelope(stated, found.grid)
+        limits, usual = stated or found.limits, stated or found.usual_limits
+        regions = tuple(_Regions(network, found, stated, target, pooled))
+    others = [rows for each in regions[1:] if each.must_fit for rows in each.judged]
+    sums = _with_headroom(network, main, _TAIL_HEADROOM)
+    for rows in filter(len, [*others, corners]):
+        sums = unions(sums, _with_headroom(network, rows, 0.0))
+    sums = unions(sums, sum_spans(network, *given[1:]) or sums)
+    return Calibration(regions, envelope, given, limits, usual, sums, corners)
+
+
+def require_inputs(rows: object, input_range: object) -> None:
+    if rows is None and input_range is None:
         raise InputError(
             "formats cannot be chosen blind: give rows (--data) or limits (--input-range=LO:HI)"
         )
-    stated = None if input_range is None else parse_span(input_range, network.sizes[0])
-    if x is None:
-        assert stated is not None
-        judged = [stated.sample(SAMPLED_ROWS, seed=0)]
-        # Real inputs wake neurons that noise does not, so the worst cases set the ranges too.
-        measured = [*judged, corner_rows(network_gains(network), stated)]
-        inputs = stated
-    else:
-        rows = as_rows(x, network.sizes[0])
-        if not len(rows):
-            raise InputError("the data has no rows")
-        inputs = stated or _input_span(network, rows)
-        judged, measured = [_thinned(rows, network)], [rows]
-        if stated:
-            _warn_if_outside(rows, stated)
-            measured.append(stated.sample(SAMPLED_ROWS, seed=0))
-        if len(rows) < FEW_ROWS:
-            seen = Span(rows.min(axis=0), rows.max(axis=0))
-            judged.append((seen if np.ptp(rows, axis=0).any() else inputs).sample(1000, seed=1))
-            measured += [judged[-1], inputs.sample(1000, seed=2)]
-        elif not stated:
-            measured.append(_with_quiet_inputs_woken(judged[0], inputs))
-    typical, is_few = judged[0], len(judged[0]) < FEW_ROWS
-    classifies |= network.softmax or network.layers[-1].activation.name == "sigmoid"
-    if x is not None and classifies:
-        judged.append(_blends(typical))
-    still = (np.ptp(typical, axis=0) == 0) & (x is not None)
-    if still.any():  # they must keep their accuracy once they move
-        judged.append(woken(typical[:: max(len(typical) // 1000, 1)], still, inputs))
-    grid = _grid(typical) if stated is None and not is_few else np.zeros(network.sizes[0])
-    if x is not None and not is_few:
-        held = held_out_rows(len(typical))
-        judged, typical = [typical[held], *judged], typical[~held]
-    sums = _sum_spans(network, measured[0])
-    for extra in measured[1:]:
-        sums = [a.union(b) for a, b in zip(sums, _sum_spans(network, extra, 0.0), strict=True)]
-    return Calibration(
-        tuple(judged), typical, inputs, tuple(sums), x is None, is_few or stated is not None, grid
-    )
 
 
-def held_out_rows(count: int) -> Floats:
-    """A quarter of the rows, in runs spread over the file.
+def faintness_db(network: Network, rows: Floats, others: Floats, pooled: bool) -> Floats:
+    """By how much each output's SQNR may be lower on `others`, as it hardly moves there.
 
-    Single rows would not be unseen in a log, whose neighbours are nearly alike. One run would miss
-    whole classes of a sorted file.
+    A detector that gives 1 for all noise has no signal on noise, and no precision would do.
     """
-    return np.arange(count) * _BLOCKS // count % _HELD_OUT_EVERY == 1
+    usual, here = (output_power(network.predict(each), pooled) for each in (rows, others))
+    return np.maximum(10 * np.log10(usual / here) - _FAINT_DB, 0)
 
 
-def woken(rows: Floats, still: Floats, limits: Span) -> Floats:
-    """The rows, with the inputs that are marked as `still` anywhere within their limits."""
-    return np.where(still, limits.sample(len(rows), seed=10), rows)
+def _with_headroom(network: Network, rows: Floats, tail_share: float) -> list[Span]:
+    spans, sample = sum_spans(network, rows), rows[:: max(len(rows) // 1000, 1)]
+    pairs = zip(spans, network.trace(sample), strict=True)
+    return [with_headroom(span, sums, tail_share) for span, (sums, _) in pairs]
 
 
-def _grid(rows: Floats) -> Floats:
-    """Counts and ADC codes need no finer step than they have. A few values prove no grid, unless
-    every input is on it."""
-    grid = np.zeros(rows.shape[1])
-    for step in 2.0 ** np.arange(-10, 1):
-        grid[~(rows[:500] % step).any(axis=0)] = step
-    on_grid = np.flatnonzero(grid)
-    grid[on_grid] *= ~(rows[:, on_grid] % grid[on_grid]).any(axis=0)
-    is_proven = np.array([len(np.unique(column)) >= 16 for column in rows[:500].T])
-    return np.where(is_proven, grid, grid.min() * is_proven.any())
+@dataclass(frozen=True)
+class _Regions:
+    """The regions that follow from rows: one for each line of the promise."""
 
+    network: Network
+    found: Survey
+    stated: Span | None
+    target: Target
+    pooled: bool
 
-def parse_span(limits: ArrayLike, count: int) -> Span:
-    """From one (low, high) pair for all inputs, or one for each."""
-    pairs = np.atleast_2d(np.asarray(limits, dtype=np.float64))
-    if pairs.shape not in ((1, 2), (count, 2)):
-        raise InputError(f"input range: give 1 or {count} pairs LO:HI, not {len(pairs)}")
-    if not (np.abs(pairs) < 1e30).all() or (pairs[:, 0] > pairs[:, 1]).any():
-        raise InputError("input range: each pair needs finite numbers, the lower one first")
-    return Span(*np.broadcast_to(pairs, (count, 2)).T.copy())
+    def __iter__(self) -> Iterator[Region]:
+        return filter(None, (self._rows(), self._outliers(), self._strays(), *self._boxes()))
 
+    def _rows(self) -> Region:
+        found, usual = self.found, self.found.usual
+        limits = self.stated or found.usual_limits
+        judged, fitted = [usual], usual
+        if len(usual) >= ENOUGH_ROWS * 3 // 4:  # some rows judge weights that were not fit on them
+            held = held_out_rows(len(usual))
+            judged, fitted = [usual, usual[held]], usual[~held]
+        is_bounded = self.network.gives_probabilities
+        if is_bounded or self.target.max_accuracy_drop is not None:
+            # A classifier is sure of its training rows, which hides its error between the classes.
+            between = blends(usual, usual, _SIDE_ROWS, 0.5, seed=4)
+            judged.append(found.seen.clip(between, found.grid))
+        practice = similar_rows(fitted, limits, quick_count(self.network, _PRACTICE_ROWS))
+        relief = 0.0
+        if is_bounded and found.outliers.any():
+            relief = faintness_db(self.network, found.sample, usual, self.pooled)
+        name = "the rows" + " without their outliers" * bool(found.outliers.any())
+        return Region(name, tuple(judged), practice, self.target, relief)
 
-def network_gains(network: Network) -> list[Floats]:
-    return [layer.weights for layer in network.layers]
+    def _outliers(self) -> Region | None:
+        found = self.found
+        if not found.outliers.any():
+            return None
+        near = strays(found.sample[found.outliers], 3 * found.usual.std(axis=0), 500, seed=8)
+        practice = (self.stated or found.limits).clip(near)
+        share = float(found.outliers.mean())
+        return Region("all the rows", (found.sample,), practice, self.target, share=share)
 
-
-def corner_rows(weights: list[Floats], inputs: Span, most: int = 2000) -> Floats:
-    """The corners of the input box that drive neurons furthest up and down.
-
-    They are exact for the first layer. Deeper neurons are traced back as if all were linear.
-    """
-    corners = []
-    for depth, last in enumerate(weights):
-        gains = last[:, :: -(-last.shape[1] * 2 * len(weights) // most)].astype(np.float64)
-        for earlier in reversed(weights[:depth]):
-            gains = earlier @ (gains / max(np.abs(gains).max(), 1e-300))
-        corners += [np.where(sign * gains.T > 0, inputs.high, inputs.low) for sign in (1, -1)]
-    return np.concatenate(corners)
-
-
-def _thinned(rows: Floats, network: Network) -> Floats:
-    most = int(np.clip(_JUDGED_VALUES // sum(network.sizes), 1000, _JUDGED_ROWS))
-    if len(rows) > most:  # not at a fixed stride, which could lock onto a periodic signal
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
-    return np.asarray(rows, dtype=np.float64)
-
-
-def _blends(rows: Floats) -> Floats:
-    """Rows moved part of the way to others, so that some lie between classes.
-
-    A classifier is sure of its training rows, and saturated probabilities hide the error that it
-    will make on unseen ones.
-    """
-    rng = np.random.default_rng(4)
-    one, other = rows[rng.integers(len(rows), size=(2, SAMPLED_ROWS // 2))]
-    return one + (other - one) * rng.uniform(0, 0.5, (len(one), 1))
-
-
-def _warn_if_outside(rows: Floats, stated: Span) -> None:
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    slack = 1e-6 * stated.magnitude
-    for index in np.flatnonzero((low < stated.low - slack) | (high > stated.high + slack))[:1]:
-        log.warning(
-            f"WARNING: input {index + 1} runs from {low[index]:g} to {high[index]:g} in the data, "
-            f"outside its range {stated.low[index]:g}:{stated.high[index]:g}: it may saturate"
+    def _strays(self) -> Region | None:
+        found, limits = self.found, self.stated or self.found.usual_limits
+        if (found.doubt <= 0.1 * np.ptp(found.usual, axis=0)).all():
+            return None
+        judged, practice = (
+            limits.clip(strays(found.usual, found.doubt, self._side_rows, seed), found.grid)
+            for seed in (9, 10)
         )
+        return self._side("inputs that stray from the rows", judged, practice, self.target)
 
+    def _boxes(self) -> Iterator[Region]:
+        found, count = self.found, self._side_rows
+        box = self.stated or found.seen
+        # Few rows cannot vouch for how the inputs go together.
+        trust = min(found.worth / ENOUGH_ROWS, 1.0)
+        target = self.target if trust < 0.5 else replace(self.target, max_accuracy_drop=None)
+        if target != Target() and box.spread.any():
+            judged, uniform = (box.sample(count, seed, found.grid) for seed in (0, 1))
+            if self.stated:
+                practice = np.vstack([uniform[::2], varied_samples(box, count // 2)])
+                yield self._side("uniform samples of the range", judged, practice, target)
+            else:
+                region = self._side("uniform samples between the rows", judged, uniform, target)
+                relief = region.relief_db + BOX_RELIEF_DB * trust
+                yield replace(region, relief_db=relief, must_fit=trust < 0.5)
+        if self.target.max_error is not None:
+            pairs = zip(found.limits.low, found.limits.high, strict=True)
+            ports = self.stated or format_span([Format.covering(*each, 16) for each in pairs])
+            far = varied_samples(ports, count)
+            practice = np.vstack([far[::2], blends(found.usual, far, count // 2, 1.0, seed=11)])
+            limit = Target(max_error=self.target.max_error)
+            yield Region("the envelope", (), practice, limit, must_fit=bool(self.stated))
 
-def _with_headroom(seen: Span, sample: Floats, share: float = 1.0) -> Span:
-    """Room for unseen rows: as much again as the outer tenth spreads, so long tails get more."""
-    inner_low, inner_high = np.quantile(sample, [0.1, 0.9], axis=0)
-    least = 0.1 * (seen.high - seen.low)
-    return Span(
-        seen.low - np.maximum(share * (inner_low - seen.low), least),
-        seen.high + np.maximum(share * (seen.high - inner_high), least),
-    )
+    @property
+    def _side_rows(self) -> int:
+        return quick_count(self.network, _SIDE_ROWS)
 
-
-def _is_quiet(sample: Floats) -> Floats:
-    low, high = np.quantile(sample, [0.1, 0.9], axis=0)
-    return low == high
-
-
-def _input_span(network: Network, rows: Floats) -> Span:
-    sample = _thinned(rows, network)
-    seen = Span(rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64))
-    if seen.magnitude.max() > 1e30:
-        raise InputError(f"the data holds {seen.magnitude.max():g}: remove that row or rescale")
-    span = _with_headroom(seen, sample)
-    quiet = _is_quiet(sample)
-    # An input that hardly moved may move in service. Let it have as much effect as the strongest
-    # of the others has, within the largest range that any of them spans.
-    reach = np.maximum(seen.magnitude, 1.0)
-    if not quiet.all():
-        spread = (seen.high - seen.low)[~quiet]
-        gains = np.maximum(np.linalg.norm(network.layers[0].weights, axis=1), 1e-30)
-        reach = np.minimum((spread * gains[~quiet]).max() / gains, spread.max())
-        reach = np.maximum(reach, seen.magnitude / 2)
-    span = span.union(Span(seen.low - quiet * reach, seen.high + quiet * reach))
-    # Data that rests on 0 is taken to be never negative.
-    floor_at_zero = (seen.low == 0) & (len(rows) >= FEW_ROWS)
-    floor_at_zero &= np.where(quiet, seen.low.min() >= 0, (sample == 0).mean(axis=0) >= 0.02)
-    return Span(np.where(floor_at_zero, 0.0, span.low), span.high)
-
-
-def _with_quiet_inputs_woken(sample: Floats, inputs: Span) -> Floats:
-    """Rows in which one input that hardly moved in the data takes a value across its range."""
-    quiet = np.flatnonzero(_is_quiet(sample))
-    rows = sample[:: max(len(sample) // 1000, 1)].copy()
-    if len(quiet):
-        chosen = np.arange(len(rows)), np.resize(quiet, len(rows))
-        rows[chosen] = inputs.sample(len(rows), seed=3)[chosen]
-    return rows
-
-
-def _sum_spans(network: Network, rows: Floats, tail_share: float = 1.25) -> list[Span]:
-    spans: list[Span] = []
-    with np.errstate(over="ignore", invalid="ignore"):
-        for block in row_blocks(len(rows), network.sizes):
-            found = [Span(s.min(axis=0), s.max(axis=0)) for s, _ in network.trace(rows[block])]
-            spans = [a.union(b) for a, b in zip(spans or found, found, strict=True)]
-    if not all((span.magnitude < 1e30).all() for span in spans):
-        raise InputError("the network's values pass 1e30 on these inputs: check model and scaling")
-    sample = rows[:: max(len(rows) // 1000, 1)]
-    return [
-        _with_headroom(span, sums, tail_share)
-        for span, (sums, _) in zip(spans, network.trace(sample), strict=True)
-    ]
+    def _side(self, name: str, judged: Floats, practice: Floats, target: Target) -> Region:
+        relief = faintness_db(self.network, self.found.usual, judged, self.pooled)
+        return Region(name, (judged,), practice, target, relief)

@@ -4,19 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .activations import RELU, Activation, Floats
+from .activations import DEFINITIONS, RELU, Activation, Floats
 from .errors import InputError
 from .signals import Signal
 
 _HARDTANH = Activation("hardtanh")
 _NO_LIMIT = 3e38  # exporters write the largest float32 for a side that is open
-_RANGES = {
-    "relu": (0, np.inf),
-    "softplus": (0, np.inf),
-    "sigmoid": (0, 1),
-    "tanh": (-1, 1),
-    "hardtanh": (-1, 1),
-}
 
 
 def clipped(x: Signal, low: Floats, high: Floats) -> Signal:
@@ -44,10 +37,10 @@ def _merged(x: Signal, low: Floats, high: Floats) -> Signal | None:
         return replace(
             x, roundings=(*x.roundings[:-1], replace(last, low=int(least), high=int(most)))
         )
-    if not x.layers or x.layers[-1].activation.name not in _RANGES:
+    if not x.layers:
         return None
     activation = x.layers[-1].activation
-    least, most = _RANGES[activation.name]
+    least, most = DEFINITIONS[activation.name].limits
     if (low <= least).all() and (high >= most).all():
         return x
     low, high = np.maximum(low, least), np.minimum(high, most)

@@ -5,12 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .activations import Floats
-from .calibration import FEW_ROWS, Calibration
-from .network import Network
-from .synthetic import synthetic_rows
 
 _BLOCK = 64
-_ROWS, _MOST_INPUTS, _DAMPING = 4000, 1024, 0.02
 
 
 def round_in_turn(
@@ -50,22 +46,3 @@ def round_together(
         len(order),
     )
     return np.rint(weights + changes[np.argsort(order)])
-
-
-def input_covariances(network: Network, calibration: Calibration) -> list[Floats | None]:
-    """For each layer that is narrow enough. Empty unless real rows show how inputs go together."""
-    if calibration.is_sampled or len(calibration.typical) < FEW_ROWS:
-        return []
-    rows = synthetic_rows(calibration, _ROWS)
-    covariances: list[Floats | None] = []
-    for values in [rows, *(values for _, values in network.trace(rows))][:-1]:
-        covariance = None
-        if values.shape[1] <= _MOST_INPUTS:
-            centred = values - values.mean(axis=0)
-            covariance = centred.T @ centred / len(values)
-            own = np.diag(covariance)
-            # A silent neuron may wake, so it is no place to leave errors.
-            floor = 0.02 * own.mean() * (values is not rows) + 1e-30
-            covariance = covariance + np.diag(_DAMPING * own + floor)
-        covariances.append(covariance)
-    return covariances

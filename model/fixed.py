@@ -51,6 +51,11 @@ class Finish:
     def output(self) -> Format:
         return self.unit.output if self.unit else self.format
 
+    @property
+    def sum_step(self) -> float:
+        """What 1 is worth in the sum."""
+        return self.format.step / 2.0**self.shift
+
 
 @dataclass(frozen=True, eq=False)
 class FixedLayer:
@@ -92,6 +97,10 @@ class FixedLayer:
     @cached_property
     def shifts(self) -> Codes:
         return np.array([finish.shift for finish in self.finishes], dtype=np.int64)
+
+    @cached_property
+    def sum_steps(self) -> Floats:
+        return np.array([finish.sum_step for finish in self.finishes])
 
     @cached_property
     def rounding_bias(self) -> Codes:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -136,8 +137,19 @@ def signed_width(*values: ArrayLike) -> int:
     return 1 + max(max(int(np.max(v)), ~int(np.min(v)), 0).bit_length() for v in values)
 
 
-def describe_formats(formats: Sequence[Format]) -> str:
-    """The distinct formats on one short line, commonest first."""
-    distinct = sorted(dict.fromkeys(formats), key=list(formats).count, reverse=True)
-    shown = ", ".join(map(str, distinct[:3]))
-    return shown if len(distinct) <= 3 else f"{shown} and {len(distinct) - 3} more"
+def list_formats(formats: Sequence[Format]) -> str:
+    """Every element's format, with runs of equal ones joined: `[0..2]=Q1.7, [3]=UQ4.4`."""
+    runs = [list(run) for _, run in groupby(enumerate(formats), key=lambda each: each[1])]
+    return ", ".join(
+        f"[{run[0][0]}{f'..{run[-1][0]}' if len(run) > 1 else ''}]={run[0][1]}" for run in runs
+    )
+
+
+def describe_formats(formats: Sequence[Format], room: int = 40) -> str:
+    """The one format, or the list if it takes up to `room` letters, or else only their widths."""
+    if len(set(formats)) == 1:
+        return str(formats[0])
+    if len(listed := list_formats(formats)) <= room:
+        return listed
+    least, *_, most = sorted(each.width for each in formats)
+    return f"{len(set(formats))} formats of {least}{f' to {most}' * (most > least)} bits"

@@ -8,15 +8,20 @@ from .activations import LINEAR, Floats
 from .network import Layer, Network
 
 
-def backpropagate(layers: Sequence[Layer], sums: Sequence[Floats], last: Floats) -> list[Floats]:
+def backpropagate(
+    layers: Sequence[Layer], sums: Sequence[Floats], last: Floats, direct: Sequence[Floats] = ()
+) -> list[Floats]:
     """A quantity's derivative by each layer's sums, from `last`, that by the last layer's.
 
     `sums` are those of a forward pass. `last` may have leading axes, one for each quantity.
+    `direct` is for a quantity that also reads the earlier layers' sums themselves.
     """
     deltas = [last]
     for index in range(len(layers) - 1, 0, -1):
         by_values = deltas[-1] @ layers[index].weights.T
         deltas.append(through(layers[index - 1], sums[index - 1], by_values))
+        if direct:
+            deltas[-1] += direct[index - 1]
     return deltas[::-1]
 
 

@@ -1,32 +1,81 @@
-"""Holds candidate networks to a target, on a calibration's rows."""
+"""Holds candidate networks to a target, in every region of a calibration."""
 
-from .accuracy import judged, sqnr_db
+import numpy as np
+
+from .accuracy import EXACT_DB, judged, sqnr_db
 from .activations import Floats
+from .calibration import FEWEST_UNFLAGGED, Calibration, Region
 from .fixed import FixedNetwork
-from .lowering import Lowering
-from .target import Target
+from .network import Network
+from .worst_case import Effort, WorstCase, worst_case
 
 
 class Judge:
-    """`sets` pairs rows with their float outputs. The first were not used to fit any weight."""
+    """A surplus is in dB: by how much the errors could grow, beyond a safety margin."""
 
-    def __init__(self, lowering: Lowering, target: Target, extra_margin_db: float = 0.0) -> None:
-        self._target, self._extra, self._pooled = target, extra_margin_db, lowering.pooled_outputs
-        self.sets = [(rows, lowering.network.predict(rows)) for rows in lowering.calibration.judged]
+    def __init__(
+        self, network: Network, calibration: Calibration, pooled: bool, extra_db: float = 0.0
+    ) -> None:
+        self._network, self._calibration = network, calibration
+        self._pooled, self._extra = pooled, extra_db
+        self._regions = calibration.regions
+        self._wanted = [list(map(network.predict, each.judged)) for each in self._regions]
+        self._target = self._regions[0].target
+        self.worst: WorstCase | None = None  # of the last thorough search
 
-    def surplus(self, fixed: FixedNetwork) -> float:
-        """In dB, on the set where it does worst. Negative where it misses the target or margin."""
-        pairs = self._outputs(fixed)
-        return min(self._target.surplus_db(*pair, self._pooled) for pair in pairs) - self._extra
+    def surplus(self, fixed: FixedNetwork, thorough: bool = False) -> float:
+        """Negative where the network misses the target or the margin."""
+        return float(self.surpluses(fixed, thorough).min())
 
-    def sqnr(self, fixed: FixedNetwork) -> float:
-        return min(sqnr_db(*pair, self._pooled) for pair in self._outputs(fixed))
+    def passes(self, fixed: FixedNetwork) -> bool:
+        is_final = self._target.max_error is None  # only that has a search to make thorough
+        return self.surplus(fixed) >= 0 and (is_final or self.surplus(fixed, thorough=True) >= 0)
 
-    def noise(self, fixed: FixedNetwork) -> Floats:
-        """Each output's mean squared error on the first set."""
-        rows, wanted = self.sets[0]
-        return ((judged(fixed).predict(rows) - wanted) ** 2).mean(axis=0)
+    def surpluses(self, fixed: FixedNetwork, thorough: bool = False) -> Floats:
+        """For each region and output. The search for the worst input counts for the last region."""
+        found = np.full((len(self._regions), self._network.sizes[-1]), EXACT_DB)
+        for index, region, wanted, actual in self._outputs(fixed):
+            surplus = region.target.surplus_db(wanted, actual, self._pooled, region.relief_db)
+            found[index] = np.minimum(found[index], surplus)
+        if self._target.max_error is not None:
+            worst = self._search(fixed, Effort.THOROUGH if thorough else Effort.GLANCE)
+            found[-1] = np.minimum(found[-1], self._target.error_surplus_db(worst.assured))
+        return found - self._extra
 
-    def _outputs(self, fixed: FixedNetwork) -> list[tuple[Floats, Floats]]:
-        network = judged(fixed)
-        return [(wanted, network.predict(rows)) for rows, wanted in self.sets]
+    def shortfall(self, fixed: FixedNetwork) -> str:
+        """What the network reaches where it does worst, in words."""
+        if error := self.excess_error(fixed):
+            return error
+        index = int(self.surpluses(fixed).min(axis=1).argmin())
+        pairs = [each[2:] for each in self._outputs(fixed) if each[0] == index]
+        db = min((sqnr_db(*pair, self._pooled) for pair in pairs), default=EXACT_DB)
+        return f"{db:.1f} dB on {self._regions[index].name}"
+
+    def excess_error(self, fixed: FixedNetwork) -> str | None:
+        """The largest error in words, if it may pass its limit."""
+        if self._target.max_error is None:
+            return None
+        assured = self._search(fixed, Effort.THOROUGH).assured
+        surplus = self._target.error_surplus_db(assured)
+        worst = f"an error of up to {assured[surplus.argmin()]:.3g} in the envelope"
+        return worst if surplus.min() < self._extra else None
+
+    def _search(self, fixed: FixedNetwork, effort: Effort) -> WorstCase:
+        starts = self._regions[0].judged[0]
+        known = self.worst.near if self.worst else starts[:0]
+        worst = worst_case(self._network, fixed, self._calibration.envelope, starts, effort, known)
+        if effort is Effort.THOROUGH:
+            self.worst = worst
+        return worst
+
+    def _outputs(self, fixed: FixedNetwork) -> list[tuple[int, Region, Floats, Floats]]:
+        network, found = judged(fixed), []
+        for index, region in enumerate(self._regions):
+            for rows, wanted in zip(region.judged, self._wanted[index], strict=True):
+                if region.must_fit:
+                    found.append((index, region, wanted, network.predict(rows)))
+                    continue
+                actual, flagged = network.run(rows)
+                if (~flagged).sum() >= FEWEST_UNFLAGGED:
+                    found.append((index, region, wanted[~flagged], actual[~flagged]))
+        return found

@@ -1,23 +1,22 @@
 """From a float network, its ranges and a choice of bit widths to a `FixedNetwork`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from .activations import LINEAR, RELU, Activation, Floats
-from .approximation import MAX_UNIT_WIDTH, approximate
-from .calibration import Calibration, Span
+from .activations import Activation, Floats
+from .calibration import Calibration
 from .compensation import round_together
+from .finishes import has_unit, plain_finishes, plain_formats, unit_finish
 from .fixed import MAX_SHIFT, MAX_SUM, MIN_SHIFT, Finish, FixedLayer, FixedNetwork, SumTooWide
 from .formats import MAX_WIDTH, Format, round_half_up, steps
 from .heads import MAX_PROBABILITY_BITS, Head, argmax_head, softmax_head
 from .network import Layer, Network
-from .plan_unit import has_plan
-from .units import IdealUnit, Unit
-
-_FAR = 1e4  # where every activation has reached its asymptote
+from .port_formats import balanced_widths, input_formats, shared_if_same_lane, whole_format
+from .practice import Moments
+from .spans import UNBOUNDED, Span, last_sum_bounds
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,16 @@ class Lowering:
 
     network: Network
     calibration: Calibration
+    moments: Sequence[Moments]
     output: str  # values, logits, argmax or probabilities
     input_formats: Sequence[Format] | None = None
     output_formats: Sequence[Format] | None = None
-    equal_input_widths: bool = False
+    exact_widths: bool = False  # the user gave the bit count
+    shares_formats: bool = False  # among the inputs, and among the outputs
+    follows_grid: bool = True  # in the inputs' steps
     unit_method: str | None = None  # None for ideal units
     spare: float = 1.0  # sums and weights may grow by this factor in a later network
     operand_bits: int = MAX_WIDTH + 1  # the most that a multiplier takes, with the sign
-    covariances: Sequence[Floats | None] = ()  # of each layer's inputs, for `round_layer`
 
     @property
     def pooled_outputs(self) -> bool:
@@ -54,8 +55,27 @@ class Lowering:
     def pins_last_layer(self) -> bool:
         return bool(self.output_formats) and self.output in ("values", "logits")
 
-    def fixed(self, widths: Widths) -> FixedNetwork:
-        layers = self._layers(widths)
+    @property
+    def sums(self) -> list[Span]:
+        """What each layer's formats must hold."""
+        if self.spare == 1:
+            return self.calibration.sums
+        sizes = [self.spare * each.magnitude for each in self.calibration.sums]
+        return [Span(-each, each) for each in sizes]
+
+    def fixed(self, widths: Widths, sums: Sequence[Span]) -> FixedNetwork:
+        formats, layers = self.input_formats or self._input_formats(widths.inputs), []
+        for layer, span, moments in zip(self.network.layers, sums, self.moments, strict=True):
+            is_last = len(layers) == len(sums) - 1
+            if is_last:
+                finishes = self.last_finishes(span, widths.outputs)
+            else:
+                finishes = self._hidden_finishes(layer.activation, span, widths.activations)
+            bits = min(widths.weights, self.operand_bits)
+            own_shifts = is_last and not self.pooled_outputs
+            finishes = _with_shifts(layer, formats, finishes, bits, own_shifts, self.spare)
+            layers.append(round_layer(layer, formats, finishes, bits, moments))
+            formats = layers[-1].outputs
         return FixedNetwork(
             layers, self.pooled_outputs, self.head(layers[-1], widths.probabilities)
         )
@@ -70,133 +90,63 @@ class Lowering:
             return softmax_head(logit, classes, output, ideal=self.unit_method is None)
         return None
 
-    def _layers(self, widths: Widths) -> list[FixedLayer]:
-        formats = self.input_formats or self._input_formats(widths.inputs)
-        means = layer_means(self.network, self.calibration.typical)
-        layers = []
-        for layer, sums, mean in zip(
-            self.network.layers, self.calibration.sums, means, strict=True
-        ):
-            if self.spare > 1:
-                sums = Span(-self.spare * sums.magnitude, self.spare * sums.magnitude)
-            last = len(layers) == len(self.network.layers) - 1
-            if last and self.output_formats and self.pins_last_layer:
-                finishes = self.finishes(layer.activation, sums, 0, self.output_formats)
-            else:
-                span = sums if last and not self.pooled_outputs else sums.pooled()
-                width = widths.outputs if last else widths.activations
-                finishes = self.finishes(layer.activation, span, width)
-                excess = max(each.output.signed_width for each in finishes) - self.operand_bits
-                if excess > 0 and not last:
-                    finishes = self.finishes(layer.activation, span, width - excess)
-            bits = min(widths.weights, self.operand_bits)
-            own_shifts = last and not self.pooled_outputs
-            finishes = _with_shifts(layer, formats, finishes, bits, own_shifts, self.spare)
-            covariance = self.covariances[len(layers)] if self.covariances else None
-            layers.append(round_layer(layer, formats, finishes, bits, mean, covariance))
-            formats = layers[-1].outputs
-        return layers
-
-    def _input_formats(self, width: int) -> list[Format]:
-        """Steps of equal effect on the first layer, so that amperes and rpm both keep theirs.
-
-        The input with the strongest effect gets `width` bits across its range. One that sits on a
-        large offset gets more.
-        """
-        span = self.calibration.inputs
-        widths = np.full(len(span.low), width)
-        if not self.equal_input_widths:
-            gains = np.linalg.norm(self.network.layers[0].weights, axis=1)
-            strongest = max((gains * (span.high - span.low)).max(), 1e-300)
-            whole = np.where(span.low < 0, 2 * span.magnitude, span.high)
-            share = np.log2(np.maximum(gains * whole / strongest, 2.0**-MAX_WIDTH))
-            widths = np.clip(width + np.round(share), min(width, 4), MAX_WIDTH)
-        widths = np.minimum(widths, self.operand_bits - (span.low >= 0))
-        return [
-            Format.covering(low, high, int(bits))
-            for low, high, bits in zip(span.low, span.high, widths, strict=True)
-        ]
-
     def finishes(
-        self, activation: Activation, sums: Span, width: int, pinned: Sequence[Format] = ()
+        self, activation: Activation, sums: Span, width: int, bounds: Span = UNBOUNDED
     ) -> list[Finish]:
         """Each neuron's finish, all but its shift."""
-        if activation in (LINEAR, RELU):
-            rectifies = activation == RELU
-            # A silent neuron still needs a step that is in scale with its sums.
-            least = np.where(sums.magnitude > 0, sums.magnitude * 2.0**-20, 1.0)
-            limits = list(zip(activation(sums.low), np.maximum(sums.high, least), strict=True))
-            chosen = {pair: Format.covering(*pair, width) for pair in set(limits) if not pinned}
-            formats = pinned or [chosen[pair] for pair in limits]
-            return [
-                Finish(0, each, flags_low=not rectifies, rectifies=rectifies) for each in formats
-            ]
-        low, high = float(sums.low.min()), float(sums.high.max())
-        output = pinned[0] if pinned else _unit_output(activation, low, high, width)
-        input = _unit_input(activation, low, high, output)
-        unit: Unit = IdealUnit(str(activation), input, output, activation)
-        if self.unit_method:
-            other = self.unit_method == "plan" and not has_plan(activation.name)
-            unit = approximate(activation, input, output, "auto" if other else self.unit_method)
-        ends = (input.min_value, input.max_value)
-        flags = [not _is_flat_beyond(activation, end, output) for end in ends]
-        return [Finish(0, input, flags[0], flags[1], unit=unit)] * len(sums.low)
+        if has_unit(activation):
+            return [unit_finish(activation, sums, width, self.unit_method)] * len(sums.low)
+        return plain_finishes(activation, plain_formats(activation, sums, width, bounds), bounds)
 
+    def last_finishes(self, sums: Span, width: int) -> list[Finish]:
+        activation, bounds = self.network.layers[-1].activation, self.bounds
+        formats = self.output_formats if self.pins_last_layer else None
+        if has_unit(activation):
+            output = formats[0] if formats else width
+            return [unit_finish(activation, sums, output, self.unit_method)] * len(sums.low)
+        if not formats:
+            sums = sums.pooled() if self.pooled_outputs else sums
+            formats = plain_formats(activation, sums, width, bounds)
+            if self.shares_formats:
+                formats = shared_if_same_lane(formats, MAX_WIDTH + 1)
+        # Later weights may pass the bounds.
+        return plain_finishes(activation, formats, bounds if self.spare == 1 else UNBOUNDED)
 
-def with_output_layer_for(network: Network, formats: Sequence[Format] | None) -> Network:
-    """The network, with an identity layer added if its last unit cannot give these formats.
+    @cached_property
+    def bounds(self) -> Span:
+        """Of the last layer's sums. A gain keeps them through retraining, but for its rounding."""
+        bounds, weights = last_sum_bounds(self.network), self.network.layers[-1].weights
+        if self.spare > 1 and np.count_nonzero(weights, axis=0).max() > 1:
+            return UNBOUNDED
+        bounds = bounds.widened(0.01 * bounds.spread) if self.spare > 1 else bounds
+        return bounds.pooled() if self.pooled_outputs else bounds
 
-    A layer's neurons share one unit, and a unit cannot flag an overflow of its own output.
-    """
-    activation = network.layers[-1].activation
-    if not formats or activation in (LINEAR, RELU):
-        return network
-    format, (low, high) = formats[0], activation([-_FAR, _FAR])
-    holds = format.min_value <= low and high <= format.max_value + format.step and high < _FAR / 2
-    if holds and len(set(formats)) == 1 and format.fraction <= 16 and format.width <= 20:
-        return network
-    return replace(network, layers=[*network.layers, Layer.gain(np.ones(len(formats)))])
+    def _hidden_finishes(self, activation: Activation, sums: Span, width: int) -> list[Finish]:
+        finishes = self.finishes(activation, sums.pooled(), width)
+        excess = finishes[0].output.signed_width - self.operand_bits
+        return self.finishes(activation, sums.pooled(), width - excess) if excess > 0 else finishes
 
-
-def _is_flat_beyond(activation: Activation, end: float, output: Format) -> bool:
-    beyond = activation(end + math.copysign(1, end) * np.geomspace(1e-3, _FAR, 64))
-    return bool(end != 0 and np.abs(beyond - activation(end)).max() <= output.step / 2)
-
-
-def _unit_output(activation: Activation, low: float, high: float, width: int) -> Format:
-    """Holds the function over the whole input format, which is a power of two wide."""
-    edge = 2.0 ** math.ceil(math.log2(max(-low, high, 1e-30)))
-    values = activation(np.linspace(-edge, edge, 257))
-    width = min(width, MAX_UNIT_WIDTH - 4)
-    # The top may lie one step past the last code, as a sigmoid's 1 does.
-    shrink = 1 - 2.0 ** (1 - width)
-    return Format.covering(values.min() * shrink, values.max() * shrink, width)
-
-
-def _unit_input(activation: Activation, low: float, high: float, output: Format) -> Format:
-    """As fine as the output can show, and no wider than the data or the function's flat tails."""
-    integer = math.ceil(math.log2(max(-low, high, 1e-30))) + 1
-    while integer > 1 and all(
-        _is_flat_beyond(activation, side * 2.0 ** (integer - 2), output) for side in (-1, 1)
-    ):
-        integer -= 1
-    edge = 2.0 ** (integer - 1)
-    steepest = np.abs(activation.derivative(np.linspace(-edge, edge, 257))).max()
-    fraction = output.fraction + round(math.log2(steepest))
-    return Format(True, integer, int(np.clip(fraction, 2 - integer, MAX_UNIT_WIDTH - integer)))
-
-
-def layer_means(network: Network, rows: Floats) -> list[Floats]:
-    """The mean of each layer's inputs."""
-    sample = rows[:: max(len(rows) // 500, 1)]
-    return [sample.mean(axis=0), *(values.mean(axis=0) for _, values in network.trace(sample))][:-1]
+    def _input_formats(self, width: int) -> list[Format]:
+        limits, grid = self.calibration.inputs, self.calibration.envelope.grid
+        most_bits = np.minimum(self.operand_bits - (limits.low >= 0), MAX_WIDTH)
+        if self.exact_widths:
+            parts = zip(limits.low, limits.high, np.minimum(most_bits, width), strict=True)
+            formats = [Format.covering(low, high, int(bits)) for low, high, bits in parts]
+            whole = whole_format(formats, grid)
+            return [whole] * len(formats) if whole else formats
+        widths = np.full(len(grid), width)  # later weights may favour any input
+        if self.spare == 1:
+            gains = np.linalg.norm(self.network.layers[0].weights, axis=1)
+            widths = balanced_widths(limits, gains, width)
+        formats = input_formats(limits, widths, grid * self.follows_grid, most_bits)
+        return shared_if_same_lane(formats, self.operand_bits) if self.shares_formats else formats
 
 
 def in_codes(
     layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]
 ) -> tuple[Floats, Floats]:
     """The weights and biases as they would be in the layer's integers, but not yet rounded."""
-    sum_steps = steps([each.format for each in finishes]) / [2.0**each.shift for each in finishes]
+    sum_steps = np.array([each.sum_step for each in finishes])
     return layer.weights * steps(inputs)[:, None] / sum_steps, layer.bias / sum_steps
 
 
@@ -228,8 +178,7 @@ def round_layer(
     inputs: Sequence[Format],
     finishes: Sequence[Finish],
     weight_bits: int,
-    mean_input: Floats,
-    covariance: Floats | None = None,
+    moments: Moments,
 ) -> FixedLayer:
     """Given the inputs' covariance, each neuron's weights make up for each other's rounding."""
     gains, bias = in_codes(layer, inputs, finishes)
@@ -238,14 +187,13 @@ def round_layer(
     def nearest(values: Floats) -> Floats:
         return np.clip(round_half_up(values), -reach, reach - 1)
 
-    if covariance is None:
+    if moments.covariance is None:
         weights = nearest(gains)
     else:
-        weights = round_together(
-            gains, covariance / np.outer(steps(inputs), steps(inputs)), nearest
-        )
+        in_steps = moments.covariance / np.outer(steps(inputs), steps(inputs))
+        weights = round_together(gains, in_steps, nearest)
     # The bias makes up for what the rounded weights lose on the mean input.
-    bias = round_half_up(bias + (mean_input / steps(inputs)) @ (gains - weights))
+    bias = round_half_up(bias + (moments.mean / steps(inputs)) @ (gains - weights))
     if np.abs(bias).max() >= MAX_SUM:
         raise SumTooWide("a layer's biases need over 62 bits: use narrower formats")
     return FixedLayer(

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .activations import LINEAR, Activation, Floats, softmax
+from .activations import LINEAR, RELU, Activation, Floats, softmax
 from .errors import InputError
 
 MAX_PARAMETERS = 50_000_000
@@ -76,6 +76,10 @@ class Network:
     def parameter_count(self) -> int:
         return sum(layer.weights.size + layer.bias.size for layer in self.layers)
 
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.softmax or self.layers[-1].activation.name.startswith("sigmoid")
+
     def trace(self, rows: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Each layer's sums and activations for a block of rows."""
         for layer in self.layers:
@@ -97,23 +101,29 @@ class Network:
         return replace(self, softmax=False)
 
     def scaled(
-        self, input_offset: ArrayLike = 0, input_scale: ArrayLike = 1, output_scale: ArrayLike = 1
+        self,
+        input_offset: ArrayLike = 0,
+        input_scale: ArrayLike = 1,
+        output_scale: ArrayLike = 1,
+        output_offset: ArrayLike = 0,
     ) -> "Network":
-        """The network `self((x - input_offset) * input_scale) * output_scale`."""
+        """The network `self((x - input_offset) * input_scale) * output_scale + output_offset`."""
         offset = per_port(input_offset, self.sizes[0], "input offset")
         scale = per_port(input_scale, self.sizes[0], "input scale")
         gain = per_port(output_scale, self.sizes[-1], "output scale")
+        level = per_port(output_offset, self.sizes[-1], "output offset")
         first, *rest = self.layers
         weights = first.weights * scale[:, None]
         layers = [Layer(weights, first.bias - offset @ weights, first.activation), *rest]
-        if (gain != 1).any():
+        if (gain != 1).any() or level.any():
             if self.softmax:
-                raise InputError("probabilities cannot be scaled: drop the output scale")
+                raise InputError("probabilities cannot be scaled: drop the output scale and offset")
             last = layers[-1]
-            if last.activation == LINEAR or (last.activation.name == "relu" and gain.min() > 0):
-                layers[-1] = Layer(last.weights * gain, last.bias * gain, last.activation)
+            passes_relu = last.activation == RELU and gain.min() > 0 and not level.any()
+            if last.activation == LINEAR or passes_relu:
+                layers[-1] = Layer(last.weights * gain, last.bias * gain + level, last.activation)
             else:
-                layers.append(Layer.gain(gain))
+                layers.append(Layer(np.diag(gain), level))
         return replace(self, layers=layers)
 
 

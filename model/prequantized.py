@@ -120,13 +120,21 @@ class QuantizedNetwork(Network):
             yield sums, rows
 
     def scaled(
-        self, input_offset: ArrayLike = 0, input_scale: ArrayLike = 1, output_scale: ArrayLike = 1
+        self,
+        input_offset: ArrayLike = 0,
+        input_scale: ArrayLike = 1,
+        output_scale: ArrayLike = 1,
+        output_offset: ArrayLike = 0,
     ) -> Network:
         gains = (np.asarray(input_scale), np.asarray(output_scale))
-        if np.any(input_offset) or any((gain != 1).any() for gain in gains):
+        if (
+            np.any(input_offset)
+            or np.any(output_offset)
+            or any((gain != 1).any() for gain in gains)
+        ):
             raise InputError(
                 "the model is already quantised, and scaling would change its weights: "
-                "leave out --input-offset, --input-scale and --output-scale"
+                "leave out --input-offset, --input-scale, --output-scale and --output-offset"
             )
         return self
 

@@ -10,10 +10,12 @@ from .activations import LINEAR, RELU
 from .errors import InputError
 from .fixed import Finish, FixedLayer, FixedNetwork, SumTooWide
 from .formats import MAX_WIDTH, Format, code_limits, signed_width, steps
-from .lowering import Lowering, Widths, layer_means, round_layer
+from .lowering import Lowering, Widths, round_layer
 from .network import Layer, as_rows, row_blocks
+from .practice import Moments
 from .prequantized import QuantizedNetwork, Rounding, exact_layer, fraction_bits
 from .progress import log
+from .spans import Span
 
 
 def check_options(
@@ -57,17 +59,18 @@ def _check_input_ties(rounding: Rounding, columns: int, x: ArrayLike | None) -> 
 
 
 def with_trained_quantization(
-    network: QuantizedNetwork, lowering: Lowering, widths: Widths
+    network: QuantizedNetwork, lowering: Lowering, widths: Widths, sums: Sequence[Span]
 ) -> FixedNetwork:
     """`lowering`'s network, in which only what was left in float has the given widths."""
-    chosen = lowering.fixed(widths)
+    chosen = lowering.fixed(widths, sums)
     layers = list(network.exact_layers)
-    means = layer_means(network, lowering.calibration.judged[0])
     for index in range(len(layers), len(network.layers)):
         layer, finishes = network.layers[index], chosen.layers[index].finishes
         inputs = layers[-1].outputs if layers else _input_formats(network, lowering, chosen)
         if index not in network.trained:
-            layers.append(_with_inputs(layer, chosen.layers[index], inputs, means[index]))
+            layers.append(
+                _with_inputs(layer, chosen.layers[index], inputs, lowering.moments[index])
+            )
             continue
         if index == len(network.layers) - 1 < len(network.roundings):
             finishes = (not _pinned_outputs(lowering) and _lossless(layer, inputs)) or finishes
@@ -101,14 +104,14 @@ def _input_formats(
 
 
 def _with_inputs(
-    layer: Layer, chosen: FixedLayer, inputs: Sequence[Format], mean: np.ndarray
+    layer: Layer, chosen: FixedLayer, inputs: Sequence[Format], moments: Moments
 ) -> FixedLayer:
     """A layer of float weights as the quantiser made it, moved to a trained input format."""
     if tuple(inputs) == chosen.inputs:
         return chosen
     coarser = int(np.log2((steps(inputs) / steps(chosen.inputs)).max()))
     finishes = [replace(each, shift=each.shift - coarser) for each in chosen.finishes]
-    return round_layer(layer, inputs, finishes, chosen.weight_bits, mean)
+    return round_layer(layer, inputs, finishes, chosen.weight_bits, moments)
 
 
 def _lossless(layer: Layer, inputs: Sequence[Format]) -> list[Finish] | None:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from .practice import Practice
 from .student import Student
 
 _LUTS_PER_WEIGHT = 2.0  # less than most cost: the next layer's weights grow a little in return
 
 
-def remove_predictable_neurons(student: Student, price: float) -> None:
+def remove_predictable_neurons(student: Student, practice: Practice, price: float) -> None:
     """The next layer takes a neuron's best linear prediction from the others in its place.
 
     That is done wherever the loss is less than the price of the neuron's logic. A removed neuron
@@ -16,8 +17,8 @@ def remove_predictable_neurons(student: Student, price: float) -> None:
     layers = student.network.layers
     for index in range(1, len(layers)):
         before, layer, values = layers[index - 1], layers[index], student.inputs[index]
-        felt, mean = student.sensitivities()[index], values.mean(axis=0)
-        covariance = (values - mean).T @ (values - mean) / len(values)
+        felt, mean = student.sensitivities()[index], practice.shares @ values
+        covariance = practice.covariance(values)
         precision = np.linalg.inv(covariance + np.diag(1e-5 * np.diag(covariance) + 1e-12))
         worth = price * _LUTS_PER_WEIGHT * (len(before.weights) + len(layer.bias))
         kept = np.ones(len(mean), dtype=bool)

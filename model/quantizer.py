@@ -4,22 +4,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .activations import Floats
 from .approximation import check_method
 from .calibration import calibrate
-from .compensation import input_covariances
 from .errors import CheckFailed, InputError
+from .finishes import with_output_layer_for
 from .fixed import FixedNetwork
 from .formats import MAX_WIDTH, Format, parse_formats
 from .judge import Judge
-from .lowering import Lowering, Widths, with_output_layer_for
+from .lowering import Lowering, Widths
+from .misfits import name_misfits
 from .network import Network
+from .overflow import without_overflow
+from .practice import Curriculum, layer_moments
 from .prequantized import QuantizedNetwork
 from .prequantized_lowering import check_options, with_trained_quantization
 from .refitting import with_capacity
+from .spans import Span
 from .sparse_search import cheapest_sparse
-from .target import target_for
+from .target import DEFAULT_SQNR, Target, target_for
 from .width_search import MAX_BITS, MIN_BITS, narrowest, uniform
 
 OUTPUTS = ("values", "logits", "argmax")
@@ -27,6 +33,7 @@ ARCHITECTURES = ("folded", "unrolled")
 MAX_UNROLLED_WEIGHTS = 30_000
 _LUTS_PER_WEIGHT = 6  # about, when unrolled at the default accuracy
 _RELOAD_SPARE, _RELOAD_MARGIN_DB = 2.0, 4.0
+_DSP_OPERAND_BITS = 18
 
 Formats = str | Format | Sequence[str | Format]
 
@@ -36,7 +43,7 @@ def quantize(
     x: ArrayLike | None = None,
     *,
     sqnr: float | None = None,
-    max_error: float | None = None,
+    max_error: float | Sequence[float] | None = None,
     max_accuracy_drop: float | None = None,
     bits: int | None = None,
     arch: str = "folded",
@@ -47,6 +54,9 @@ def quantize(
     activation_unit: str = "auto",
     reloadable: bool = False,
     operand_bits: int | None = None,
+    input_names: Sequence[str] | None = None,
+    reserved: Floats | None = None,
+    extra_margin_db: float = 0.0,
 ) -> FixedNetwork:
     """The `FixedNetwork` that is cheapest as an `arch` core and meets the `Target` (default 40 dB),
     or one with `bits` bits. Either kind of core can compute it.
@@ -55,7 +65,7 @@ def quantize(
     input. At least one of the two is needed. Raises `CheckFailed` if the target is out of reach.
 
     `reloadable` leaves spare range and precision for retrained weights. `operand_bits` limits what
-    enters a multiplier, sign included.
+    enters a multiplier, sign included. `reserved` rows must not overflow, and choose nothing else.
     """
     target = target_for(sqnr, max_error, max_accuracy_drop, bits)
     check_architecture(arch, network.sizes, reloadable)
@@ -64,21 +74,30 @@ def quantize(
     check_method(activation_unit)
     reference = reference_network(network, output, output_format)
     output = "probabilities" if reference.softmax else output
-    scores = network.sizes[-1] > 1 or network.layers[-1].activation.name.startswith("sigmoid")
+    scores = network.sizes[-1] > 1 or network.gives_probabilities
     if max_accuracy_drop is not None and not scores:
         raise InputError("an accuracy drop needs a classifier: use --sqnr or --max-error")
     has_head = output in ("probabilities", "argmax")
     if has_head and output_format is not None:
         output_format = _shared(output_format)
+    aim, pooled = target or Target(DEFAULT_SQNR), output != "values"
+    aim.check_outputs(network.sizes[-1])
+    calibration = calibrate(reference, x, input_range, aim, pooled, reserved)
+    curriculum = Curriculum(reference, calibration.regions, pooled)
+    keeps_trained = isinstance(reference, QuantizedNetwork)
+    compensates = target is not None and x is not None and not (keeps_trained or reloadable)
     lowering = Lowering(
         reference,
-        calibrate(reference, x, input_range, classifies=max_accuracy_drop is not None),
+        calibration,
+        layer_moments(reference, curriculum.practice(), compensates),
         output=output,
         input_formats=_pinned(input_format, network.sizes[0], "input format"),
         output_formats=_pinned(
             output_format, 1 if has_head else network.sizes[-1], "output format"
         ),
-        equal_input_widths=bits is not None or reloadable,
+        exact_widths=bits is not None,
+        shares_formats=arch == "folded" and bits is None,
+        unit_method=activation_unit,
         spare=_RELOAD_SPARE if reloadable else 1.0,
         operand_bits=operand_bits or MAX_WIDTH + 1,
     )
@@ -90,38 +109,61 @@ def quantize(
             f"the device's multipliers take {operand_bits} signed bits, not {asked}: "
             "narrow --bits or --input-format"
         )
-
-    keeps_trained = isinstance(reference, QuantizedNetwork)
-    if target and not keeps_trained and not reloadable:
-        lowering = replace(lowering, covariances=input_covariances(reference, lowering.calibration))
-
-    def lower(widths: Widths, real_units: bool) -> FixedNetwork:
-        with_units = replace(lowering, unit_method=activation_unit if real_units else None)
-        if isinstance(reference, QuantizedNetwork):
-            return with_trained_quantization(reference, with_units, widths)
-        fixed = with_units.fixed(widths)
-        weight_bits = min(widths.weights, lowering.operand_bits)
-        return with_capacity(fixed, weight_bits) if reloadable else fixed
-
+    misfits = name_misfits(lowering, input_names)
     if target is None:
-        return lower(uniform(bits or 0), True)
-    judge = Judge(lowering, target, _RELOAD_MARGIN_DB * reloadable)
-    fixed, is_met = narrowest(lower, judge)
+        return _lower(lowering, uniform(bits or 0), is_final=True)
+
+    judge = Judge(reference, calibration, pooled, extra_margin_db + _RELOAD_MARGIN_DB * reloadable)
+    fixed, is_met = _narrowest(lowering, judge)
     if is_met and arch == "unrolled" and not keeps_trained:
-        return cheapest_sparse(replace(lowering, unit_method=activation_unit), judge, fixed)
+        return cheapest_sparse(lowering, curriculum, judge, fixed)
     if is_met:
         return fixed
     cure = "lower the target"
     if x is not None and input_range is not None:
         cure += ", or widen an input range that the rows exceed"
+    if input_range is None and max_error is not None:
+        cure += ", or narrow the envelope with --input-range"
     if input_format or output_format:
         cure += ", or pin port formats with more range or fraction bits"
     if operand_bits:
         cure += f", or choose a device whose multipliers take more than {operand_bits} bits"
-    raise CheckFailed(
-        f"{target} plus a safety margin is out of reach; "
-        f"the best is {judge.sqnr(fixed):.1f} dB: {cure}"
-    )
+    causes = "; ".join([f"the best is {judge.shortfall(fixed)}", *misfits])
+    raise CheckFailed(f"{target} plus a safety margin is out of reach; {causes}: {cure}")
+
+
+def _narrowest(lowering: Lowering, judge: Judge) -> tuple[FixedNetwork, bool]:
+    """With plain ports, unless that misses the target or takes more DSP blocks."""
+
+    def search(lowering: Lowering) -> tuple[FixedNetwork, bool]:
+        return narrowest(lambda widths, is_final: _lower(lowering, widths, is_final), judge)
+
+    def cost(found: tuple[FixedNetwork, bool]) -> tuple[bool, int]:
+        layers, is_met = found[0].layers, found[1]
+        operand = max(each.signed_width for layer in layers for each in set(layer.inputs))
+        widths = np.array([operand, max(layer.weight_bits for layer in layers)])
+        return not is_met, int(np.prod(-(-widths // _DSP_OPERAND_BITS)))
+
+    found, has_grid = search(lowering), lowering.calibration.envelope.grid.any()
+    is_costly = cost(found) > (False, 1) if lowering.shares_formats else not found[1]
+    if is_costly and (lowering.shares_formats or has_grid) and not lowering.input_formats:
+        free = replace(lowering, shares_formats=False, follows_grid=False)
+        return min(found, search(free), key=cost)
+    return found
+
+
+def _lower(lowering: Lowering, widths: Widths, is_final: bool) -> FixedNetwork:
+    """Only a final network has real units, and is run on all the given rows."""
+    lowering = lowering if is_final else replace(lowering, unit_method=None)
+
+    def with_sums(sums: list[Span]) -> FixedNetwork:
+        if isinstance(lowering.network, QuantizedNetwork):
+            return with_trained_quantization(lowering.network, lowering, widths, sums)
+        return lowering.fixed(widths, sums)
+
+    fixed = without_overflow(with_sums, lowering.sums, lowering.calibration.given * is_final)
+    weight_bits = min(widths.weights, lowering.operand_bits)
+    return with_capacity(fixed, weight_bits) if lowering.spare > 1 else fixed
 
 
 def check_architecture(arch: str, sizes: Sequence[int], reloadable: bool = False) -> None:

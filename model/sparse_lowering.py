@@ -10,26 +10,27 @@ from itertools import pairwise
 
 import numpy as np
 
-from .activations import RELU, Floats, softmax
-from .calibration import Span
+from .activations import RELU, Activation, Floats, softmax
 from .digits import count_digits
+from .finishes import has_unit, plain_formats, unit_output
 from .fixed import Finish, FixedLayer, FixedNetwork
 from .formats import Format
 from .lowering import Lowering, in_codes, round_layer
 from .network import Layer, Network
+from .overflow import without_overflow
+from .port_formats import at_most_as_fine
+from .practice import Moments, Practice
 from .pruning import remove_predictable_neurons
+from .spans import UNBOUNDED, Span, sum_spans
 from .sparse_rounding import SparseRounding
 from .student import Student, Weigh
-from .synthetic import synthetic_rows
 
-_ROWS = 8000
 _ROOM_TO_DRIFT = 1.25  # a neuron's range before its weights are refitted
-_HEADROOM = 1.05  # after, beyond rows that are already shaken
-_MOST_BITS = 24
+_HEADROOM = 1.05  # after, beyond rows that already have noise added
+_MOST_BITS = 28
 _BIAS_BITS = 3  # below a neuron's LSB
-_STEP_FACTOR = 12 / (
-    2 * np.log(2)
-)  # a bit's noise and its LUTs balance at step² = this * cost / feel
+# A bit's noise and its LUTs balance at step² = this * cost / feel.
+_STEP_FACTOR = 6 / np.log(2)
 _LUTS_PER_PROBABILITY_BIT = 25
 # As if this share of the rows woke every neuron. Sampled rows may miss many that real ones wake.
 _UNSEEN_SHARE, _UNSEEN_SHARE_IF_SAMPLED = 0.001, 0.3
@@ -48,20 +49,33 @@ class Rounded:
 class SparseLowering:
     def __init__(self, lowering: Lowering) -> None:
         self._lowering, self._calibration = lowering, lowering.calibration
-        self._rows = synthetic_rows(self._calibration, _ROWS)
+        regions = [each for each in self._calibration.regions if each.must_fit]
+        self._must_fit = [rows for each in regions for rows in (each.practice, *each.judged)]
+        self._must_fit.append(self._calibration.corners)
         self._teacher, self._scales = self._normalised()
-        self._wanted = self._teacher.predict(self._rows)
 
-    def round(self, price: float, output_weights: Floats) -> Rounded:
+    def round(self, price: float, practice: Practice) -> Rounded:
         """The slow half: neurons are removed, and weights are refitted and rounded."""
-        weigh, is_sampled = self._weigher(output_weights), self._calibration.is_sampled
-        student = Student(self._teacher, self._rows, self._wanted, weigh)
+        wanted, is_sampled = self._teacher.predict(practice.rows), self._calibration.is_sampled
+        # An input on a large offset would be nearly the same as the bias, and spoil the refit.
+        centre = practice.shares @ practice.rows
+        student = Student(
+            self._teacher.scaled(input_offset=-centre),
+            practice.rows - centre,
+            wanted,
+            self._weigher(practice.weights, wanted),
+        )
         layers = student.network.layers
+
+        def rounded(readers: list[Floats], felt: list[Floats]) -> Rounded:
+            network = student.network.scaled(input_offset=centre)
+            return self._rounded(network, felt, readers, price, practice)
+
         if not is_sampled:
-            remove_predictable_neurons(student, price)
+            remove_predictable_neurons(student, practice, price)
         felt = self._felt(student)
-        readers = [0.8 * np.count_nonzero(layer.weights, axis=1) for layer in layers]
-        formats = self._formats(self._rounded(student, felt, readers, price, output_weights), 1.0)[
+        guess = rounded([0.8 * np.count_nonzero(x.weights, axis=1) for x in layers], felt)
+        formats = self._formats(guess, guess.sums, 1.0, replace(self._lowering, unit_method=None))[
             0
         ]
         # A digit's adder takes about one LUT for each bit of its input, and one for the carry.
@@ -69,30 +83,29 @@ class SparseLowering:
             np.repeat([*(each.width + 1 for each in inputs), 0], len(layer.bias))
             for inputs, layer in zip(formats, layers, strict=False)
         ]
-        SparseRounding(student, self._anchor(student, felt), price * np.concatenate(luts)).run()
+        anchor = self._anchor(student, practice, felt)
+        SparseRounding(student, anchor, price * np.concatenate(luts)).run()
         for layer, after in reversed(list(pairwise(layers))):
             unread = ~after.weights.any(axis=1)  # such a neuron needs no logic
             layer.weights[:, unread], layer.bias[unread] = 0, 0
         student.evaluate()
         readers = [count_digits(layer.weights).sum(axis=1) for layer in layers]
-        return self._rounded(student, self._felt(student), readers, price, output_weights)
+        return rounded(readers, self._felt(student))
 
     def fixed(self, rounded: Rounded, coarseness: float = 1.0) -> FixedNetwork:
         """The quick half: formats for the values, with steps `coarseness` times the best guess."""
-        formats, finishes = self._formats(rounded, coarseness)
-        parts = zip(rounded.network.layers, formats, finishes, self._scales, strict=False)
-        layers = [replace(_exact_layer(a, b, c), scales=scales) for a, b, c, scales in parts]
-        bits = _width(0, rounded.probability_step * coarseness)
-        return FixedNetwork(
-            layers, self._lowering.pooled_outputs, self._lowering.head(layers[-1], bits)
-        )
+        lowering, bits = self._lowering, _width(0, rounded.probability_step * coarseness)
+
+        def with_sums(sums: list[Span]) -> FixedNetwork:
+            formats, finishes = self._formats(rounded, sums, coarseness, lowering)
+            parts = zip(rounded.network.layers, formats, finishes, self._scales, strict=False)
+            layers = [replace(_exact_layer(a, b, c), scales=scales) for a, b, c, scales in parts]
+            return FixedNetwork(layers, lowering.pooled_outputs, lowering.head(layers[-1], bits))
+
+        return without_overflow(with_sums, rounded.sums, self._calibration.given)
 
     def _sums(self, network: Network) -> list[Span]:
-        typical = self._calibration.typical
-        return [
-            Span(s.min(axis=0), s.max(axis=0))
-            for s, _ in network.trace(np.vstack([self._rows, typical]))
-        ]
+        return sum_spans(network, *self._must_fit)
 
     def _normalised(self) -> tuple[Network, list[Floats]]:
         """The network with each hidden ReLU scaled so that it just fills 0..1, and the scales."""
@@ -110,11 +123,11 @@ class SparseLowering:
             scales.append(scale)
         return Network(layers), scales[1:]
 
-    def _weigher(self, weights: Floats) -> Weigh:
+    def _weigher(self, weights: Floats, wanted: Floats) -> Weigh:
         if self._lowering.output != "probabilities":
             return lambda errors: errors * weights
         # Softened, so that the few rows near a boundary do not decide everything.
-        p = softmax(self._wanted / 1.5)
+        weights, p = weights.max(axis=1, keepdims=True), softmax(wanted / 1.5)
         return lambda errors: weights * p * (errors - np.vecdot(errors, p)[:, None])
 
     def _felt(self, student: Student) -> list[Floats]:
@@ -123,10 +136,9 @@ class SparseLowering:
             felt[1:-1] = [np.maximum(x, _UNSEEN_SHARE_IF_SAMPLED * x.mean()) for x in felt[1:-1]]
         return felt
 
-    def _anchor(self, student: Student, felt: list[Floats]) -> Floats:
-        span = self._calibration.inputs
-        powers = [((span.high - span.low) / 4) ** 2]
-        powers += [np.full(x.shape[1], (x**2).mean()) for x in student.inputs[1:]]
+    def _anchor(self, student: Student, practice: Practice, felt: list[Floats]) -> Floats:
+        powers = [(self._calibration.usual_inputs.spread / 4) ** 2]
+        powers += [np.full(x.shape[1], (practice.shares @ x**2).mean()) for x in student.inputs[1:]]
         parts = [
             np.outer(np.append(a, 0), b).ravel() for a, b in zip(powers, felt[1:], strict=True)
         ]
@@ -135,18 +147,18 @@ class SparseLowering:
 
     def _rounded(
         self,
-        student: Student,
+        network: Network,
         felt: list[Floats],
         readers: list[Floats],
         price: float,
-        output_weights: Floats,
+        practice: Practice,
     ) -> Rounded:
         """One more bit of a value costs a LUT in each digit that reads it, and a few of its own."""
         steps = [
             np.sqrt(_STEP_FACTOR * price * (count + 3) / np.maximum(feel, 1e-200))
             for count, feel in zip([*readers, 0], felt, strict=True)
         ]
-        sums = [Span(x.low * _HEADROOM, x.high * _HEADROOM) for x in self._sums(student.network)]
+        sums = [Span(x.low * _HEADROOM, x.high * _HEADROOM) for x in self._sums(network)]
         for index, (safe, scale) in enumerate(
             zip(self._calibration.sums, self._scales, strict=True)
         ):
@@ -156,36 +168,48 @@ class SparseLowering:
                 sums[index] = Span(safe.low / scale, safe.high / scale)
         if self._lowering.pooled_outputs:
             steps[-1] = np.full_like(steps[-1], steps[-1].min())
-        step = np.sqrt(_STEP_FACTOR * price * _LUTS_PER_PROBABILITY_BIT) / output_weights.max()
-        return Rounded(student.network, sums, steps, float(step))
+        feel = (practice.weights**2).mean(axis=0).max()
+        step = np.sqrt(_STEP_FACTOR * price * _LUTS_PER_PROBABILITY_BIT / feel)
+        return Rounded(network, sums, steps, float(step))
 
     def _formats(
-        self, rounded: Rounded, coarseness: float
+        self, rounded: Rounded, sums: list[Span], coarseness: float, lowering: Lowering
     ) -> tuple[list[Sequence[Format]], list[list[Finish]]]:
         """The formats of the inputs and of each layer's outputs, and each layer's finishes."""
-        lowering, limits = self._lowering, self._calibration.inputs
         steps = [each * coarseness for each in rounded.steps]
-        inputs = lowering.input_formats or [
-            Format.covering(low, high, _width(Format.covering(low, high, 16).integer, step))
-            for low, high, step in zip(
-                limits.low, limits.high, np.maximum(steps[0], self._calibration.grid), strict=True
-            )
-        ]
-        ideal, finishes = replace(lowering, unit_method=None), []
-        for layer, span, wanted in zip(
-            rounded.network.layers, rounded.sums, steps[1:], strict=True
-        ):
-            if layer is rounded.network.layers[-1] and lowering.pins_last_layer:
-                finishes.append(
-                    lowering.finishes(layer.activation, span, 0, lowering.output_formats or ())
-                )
+        inputs, finishes = lowering.input_formats or self._input_formats(steps[0]), []
+        for layer, span, wanted in zip(rounded.network.layers, sums, steps[1:], strict=True):
+            is_last = len(finishes) == len(sums) - 1
+            if is_last and lowering.pins_last_layer:
+                finishes.append(lowering.last_finishes(span, 0))
                 continue
-            finishes.append([])
-            for k, step in enumerate(wanted):
-                own = Span(span.low[k : k + 1], span.high[k : k + 1])
-                integer = ideal.finishes(layer.activation, own, 16)[0].output.integer
-                finishes[-1] += lowering.finishes(layer.activation, own, _width(integer, step))
+            span = span.pooled() if is_last and lowering.pooled_outputs else span
+            bounds = lowering.bounds if is_last else UNBOUNDED
+            finishes.append(
+                [
+                    _finish(lowering, layer.activation, span.part(k), bounds.part(k), step)
+                    for k, step in enumerate(wanted)
+                ]
+            )
         return [inputs, *([x.output for x in each] for each in finishes)], finishes
+
+    def _input_formats(self, steps: Floats) -> list[Format]:
+        limits, grid = self._calibration.inputs, self._calibration.envelope.grid
+        return [
+            at_most_as_fine(low, high, _width(Format.covering(low, high, 16).integer, step), floor)
+            for low, high, step, floor in zip(limits.low, limits.high, steps, grid, strict=True)
+        ]
+
+
+def _finish(
+    lowering: Lowering, activation: Activation, sums: Span, bounds: Span, step: float
+) -> Finish:
+    """For one neuron, with about this step in its output."""
+    if has_unit(activation):
+        wide = unit_output(activation, float(sums.magnitude[0]), 16)
+    else:
+        (wide,) = plain_formats(activation, sums, 16, bounds)
+    return lowering.finishes(activation, sums, _width(wide.integer, step), bounds)[0]
 
 
 def _width(integer: int, step: float) -> int:
@@ -199,4 +223,4 @@ def _exact_layer(layer: Layer, inputs: Sequence[Format], finishes: Sequence[Fini
     for _ in range(_MOST_BITS):
         shifts += (np.ldexp(gains, shifts) % 1).any(axis=0)
     shifted = [replace(x, shift=int(shift)) for x, shift in zip(finishes, shifts, strict=True)]
-    return round_layer(layer, inputs, shifted, 62, np.zeros(len(inputs)))
+    return round_layer(layer, inputs, shifted, 62, Moments(np.zeros(len(inputs))))

@@ -10,6 +10,7 @@ from .lowering import Widths
 
 MIN_BITS, MAX_BITS = 2, 28
 _DSP_BITS = 16  # the widest signed operand that one DSP block takes in every family
+_ATTEMPTS, _MOST_STEP_DB = 8, 6.0
 
 
 def uniform(bits: int) -> Widths:
@@ -19,44 +20,57 @@ def uniform(bits: int) -> Widths:
 def narrowest(
     lower: Callable[[Widths, bool], FixedNetwork], judge: Judge
 ) -> tuple[FixedNetwork, bool]:
-    """A network and whether it meets the target. `lower` is told whether units must be real."""
+    """A network and whether it meets the target. `lower` is told whether it must be final.
+
+    Widths are searched with ideal units and a quick judgement. Where the final network then falls
+    short, the search runs again and asks for that much more.
+    """
 
     @cache
-    def surplus(widths: Widths) -> float:
+    def rough(widths: Widths) -> float:
         try:
             return judge.surplus(lower(widths, False))
         except SumTooWide:
             return -float("inf")
 
-    widths = _with_ideal_units(surplus)
-    # Real units err a little more than ideal ones.
-    for extra in range(4 if surplus(widths) >= 0 else 0):
-        values = ("activations", "outputs", "probabilities")
-        fixed = lower(replace(widths, **{k: getattr(widths, k) + extra for k in values}), True)
-        if judge.surplus(fixed) >= 0:
+    handicap, failed = 0.0, dict[Widths, FixedNetwork]()
+
+    def hoped(widths: Widths) -> float:
+        return -1.0 if widths in failed else rough(widths) - handicap
+
+    for _ in range(_ATTEMPTS):
+        widths = _fewest(hoped)
+        if rough(widths) < 0 or widths in failed:
+            break
+        fixed = lower(widths, True)
+        if (surplus := judge.surplus(fixed, thorough=True)) >= 0:
             return fixed, True
-        if extra == 3:
-            return fixed, False
-        widths = replace(widths, weights=min(widths.weights + extra % 2, MAX_BITS))
-    return lower(widths, False), False
+        failed[widths] = fixed
+        handicap = min(rough(widths) - surplus, handicap + _MOST_STEP_DB)
+    return [*failed.values()][-1] if failed else lower(widths, False), False
 
 
-def _with_ideal_units(surplus: Callable[[Widths], float]) -> Widths:
+def _fewest(surplus: Callable[[Widths], float]) -> Widths:
     """Widths with no surplus to spare, or the best ones if none reach the target."""
-    bits, tried = 6, []
-    while surplus(uniform(bits)) < 0:
-        tried.append(uniform(bits))
-        if bits == MAX_BITS:
+    widths, tried = uniform(6), []
+    while surplus(widths) < 0:
+        if widths in tried:
             return max(tried, key=surplus)
-        missing = int(min(-surplus(uniform(bits)), 60) / 9)  # a bit gives about 6 dB
-        bits = min(bits + max(missing, 1), MAX_BITS)
+        tried.append(widths)
+        more = max(int(min(-surplus(widths), 60) / 9), 1)  # a bit gives about 6 dB
+        wider = Widths(*(min(each + more, MAX_BITS) for each in astuple(widths)))
+        if surplus(wider) < surplus(widths) + 2 * more:
+            # Beside whole numbers, each bit more in another input costs its weights one.
+            wider = max(wider, replace(widths, weights=wider.weights), key=surplus)
+            wider = wider if wider != widths else uniform(MAX_BITS)
+        widths = wider
     # Weights fill the memory, so they are cut first, helped by a spare bit in the other values.
-    widths = uniform(bits)
-    if bits + 1 < _DSP_BITS:
-        widths = max(widths, Widths(bits, bits + 1, bits + 1, bits + 2, bits + 1), key=surplus)
-    for index, field in enumerate(fields(Widths)):
-        while (now := astuple(widths)[index]) > MIN_BITS:
-            narrower = replace(widths, **{field.name: now - 1})
+    if (bits := widths.activations) + 1 < _DSP_BITS:
+        spare = Widths(widths.weights, bits + 1, bits + 1, bits + 2, bits + 1)
+        widths = max(widths, spare, key=surplus)
+    for name in [*(field.name for field in fields(Widths)), "weights"]:
+        while (now := getattr(widths, name)) > MIN_BITS:
+            narrower = replace(widths, **{name: now - 1})
             if surplus(narrower) < 0:
                 break
             widths = narrower

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..hw.ports import Port
 from ..model.activations import Floats
-from ..model.calibration import Span, corner_rows
 from ..model.fixed import FixedNetwork
 from ..model.formats import Codes, code_limits
+from ..model.spans import Span, corner_rows
 
 DATA, EXTREME, WORST_CASE, RANDOM = "data row", "extreme", "worst case", "random"
 
