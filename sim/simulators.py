@@ -2,11 +2,15 @@
 
 import asyncio
 import os
+import platform
 import re
 import shutil
 import subprocess
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -18,6 +22,17 @@ SIMULATORS = ("icarus", "verilator")
 _PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 _PACKAGES = {"icarus": ("iverilog >=12", "50 MB"), "verilator": ("verilator >=5.036", "1.2 GB")}
 _OLDEST_VERILATOR = (5, 36)  # that cocotb works with
+# conda-forge has no Icarus for Apple Silicon, ARM Linux or Windows.
+_INSTALL = {
+    ("icarus", "Darwin"): ["brew install icarus-verilog"],
+    ("icarus", "Linux"): [
+        "sudo apt install iverilog",
+        "sudo dnf install iverilog",
+        "sudo pacman -S iverilog",
+    ],
+    ("icarus", "Windows"): ["choco install iverilog", "scoop install iverilog"],
+    ("verilator", "Darwin"): ["brew install verilator"],  # Linux's own are often too old
+}
 
 
 def cache_folder() -> Path:
@@ -62,9 +77,18 @@ def _is_on_path(simulator: str) -> bool:
     return bool(version and (int(version[1]), int(version[2])) >= _OLDEST_VERILATOR)
 
 
+def _install_command(simulator: str) -> str | None:
+    """For the package manager that is here, else the usual one of the platform."""
+    commands = _INSTALL.get((simulator, platform.system()), [])
+    present = [each for each in commands if shutil.which(each.removeprefix("sudo ").split()[0])]
+    return next(iter(present or commands), None)
+
+
 def _fetch(simulator: str, prefix: Path) -> None:
     spec, size = _PACKAGES[simulator]
-    cure = f"install {spec} and put it on PATH, or build with --no-sim"
+    command = _install_command(simulator)
+    how = f"with `{command}`" if command else "and put it on PATH"
+    cure = f"install {spec.partition(' ')[0] if command else spec} {how}, or build with --no-sim"
     if os.environ.get("NEUROFAB_NO_DOWNLOAD", "0") not in ("", "0"):
         raise InputError(f"no {simulator} on PATH, and NEUROFAB_NO_DOWNLOAD is set: {cure}")
     # A warning, so that library users see the download too.
@@ -88,10 +112,18 @@ def _fetch(simulator: str, prefix: Path) -> None:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(prefix.with_suffix(".lock")):
             if not _marker(simulator).exists():
-                # In a thread of its own, as a notebook already runs an event loop in this one.
-                with ThreadPoolExecutor(1) as pool:
-                    pool.submit(asyncio.run, install()).result()
+                _run_until_interrupted(install())
                 _marker(simulator).touch()
     except Exception as error:  # rattler's errors share no base class
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"could not fetch {simulator} ({cause}): {cure}") from None
+
+
+def _run_until_interrupted(work: Coroutine[Any, Any, None]) -> None:
+    """In a thread of its own, as a notebook already runs an event loop in this one."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        task = loop.create_task(work)
+        try:
+            pool.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
