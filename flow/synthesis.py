@@ -1,7 +1,6 @@
 """Cell counts from Yosys, and Fmax from nextpnr, for the Verilog that is in a build folder."""
 
 import json
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from ..hw.devices import DEVICES, device_named
 from ..hw.verilog import check_module_name, plain_copies
 from ..model.errors import InputError
+from ..sim.interruption import scratch_folder
 from .families import count_cells, family_named
 from .folder import BuildFolder
 from .routing import NETLIST, Routing, route_netlist
@@ -53,14 +53,14 @@ def synthesize_files(
         raise InputError(f"{target} gives cell counts only: route for ecp5 or ice40")
     if router:
         tool_command(router.program)  # a missing router is reported before minutes are spent
-    with tempfile.TemporaryDirectory(prefix="neurofab-synth-") as name:
-        work = Path(name)
+    with scratch_folder("neurofab-synth-") as work:
         copies = [each.name for each in plain_copies(sources, work)]
         script = [
             f"read_verilog {' '.join(copies)}",
             family.synthesis.format(top=check_module_name(top)),
             "tee -q -o cells.json stat -json",
-            *[f"write_json {NETLIST}"] * route,
+            # Older nextpnrs, such as Debian's, would try to place Yosys's notes on the hierarchy.
+            *["delete t:$scopeinfo", f"write_json {NETLIST}"] * route,
         ]
         run_tool("yosys", ["-q", "-p", "; ".join(script)], work)
         statistics = json.loads((work / "cells.json").read_bytes())

@@ -1,14 +1,19 @@
-"""Run Yosys and nextpnr: the native program where there is one, else its YoWASP package."""
+"""Run Yosys and nextpnr: the program on PATH if it is new enough, else its YoWASP package."""
 
-import importlib.util
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 from ..model.errors import InputError
 from ..model.progress import log
+from ..sim.processes import run_process
+
+# Older ones tie a shift register's enable high on xc7, and some map no Gowin DSP.
+_OLDEST = {"yosys": (0, 69)}
 
 
 class ToolFailed(InputError):
@@ -20,30 +25,62 @@ class ToolFailed(InputError):
 
 
 def tool_command(program: str) -> list[str]:
-    if native := shutil.which(program):
-        return [native]
-    name = program.replace("-", "_")
-    if importlib.util.find_spec(f"yowasp_{name}") is None:
-        raise InputError(f"no {program} on PATH: install it, or neurofab with its [synth] extra")
-    script = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
-    return [sys.executable, "-P", "-c", script]
+    return _find(program)[0]
 
 
 def run_tool(program: str, arguments: Sequence[str], folder: Path) -> str:
     """Paths in `arguments` must be relative to `folder`: YoWASP's tools have a private /tmp."""
-    command = tool_command(program)
-    first_use = "" if len(command) == 1 else " from YoWASP, which takes a minute more on first use"
-    log.info(f"Running {program}{first_use}")
-    result = subprocess.run(
-        [*command, *arguments],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if result.returncode:
-        lines = result.stdout.strip().splitlines() or ["no message"]
+    command, origin = _find(program)
+    log.info(f"Running {program}{origin}")
+    status, output = run_process([*command, *arguments], folder)
+    if status:
+        lines = output.strip().splitlines() or ["no message"]
         cause = next((line for line in lines if "ERROR" in line), lines[-1])
-        raise ToolFailed(f"{program} failed: {cause.strip()}", result.stdout)
-    return result.stdout
+        raise ToolFailed(f"{program} failed: {cause.strip()}", output)
+    return output
+
+
+def _find(program: str) -> tuple[list[str], str]:
+    """The command, and what to tell the user about it."""
+    oldest, passed_over = _OLDEST.get(program, ()), []
+    if native := shutil.which(program):
+        version = _native_version(native) if oldest else ()
+        if version >= oldest:
+            return [str(Path(native).absolute())], ""
+        passed_over.append(f"{native} is {_dotted(version) or 'of no known version'}")
+    try:
+        version = _version_in(metadata.version(f"yowasp-{program}"))
+    except metadata.PackageNotFoundError:
+        pass
+    else:
+        if version >= oldest:
+            name = program.replace("-", "_")
+            script = f"import sys, yowasp_{name} as tool; sys.exit(tool.run_{name}(sys.argv[1:]))"
+            why = "".join(f" ({each}, and {_dotted(oldest)} is needed)" for each in passed_over)
+            origin = f" from YoWASP{why}, which takes a minute more on first use"
+            return [sys.executable, "-P", "-c", script], origin
+        passed_over.append(f"yowasp-{program} is {_dotted(version)}")
+    if passed_over:
+        raise InputError(
+            f"{' and '.join(passed_over)}, but only {program} {_dotted(oldest)} or newer is known "
+            f"to be right: install that, or neurofab with its [synth] extra"
+        )
+    raise InputError(f"no {program} on PATH: install it, or neurofab with its [synth] extra")
+
+
+def _native_version(path: str) -> tuple[int, ...]:
+    try:
+        result = subprocess.run([path, "-V"], stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return ()
+    banner = (result.stdout or result.stderr).decode(errors="replace")
+    return () if result.returncode else _version_in(banner)
+
+
+def _version_in(text: str) -> tuple[int, ...]:
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))

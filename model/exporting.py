@@ -49,7 +49,12 @@ def onnx_bytes(network: Network) -> bytes:
                 numpy_helper.from_array(np.array(a, np.float32), k) for k, a in limits.items()
             ]
             value = node("Clip", [value, *limits])
-        elif operator and activation != LINEAR:
+        elif operator is None:
+            raise InputError(
+                f"layer {number}'s activation, {activation.name}, has no ONNX operator: "
+                f"save the network as a uz_nn folder"
+            )
+        elif activation != LINEAR:
             value = node(operator, [value], alpha=activation.alpha)
     if network.softmax:
         node("Softmax", [value], axis=1)

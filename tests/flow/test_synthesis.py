@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from neurofab import flow
 from neurofab.cli.main import main
+from neurofab.flow import synthesis
 from neurofab.flow.families import FAMILIES
 from neurofab.flow.tools import run_tool
 from neurofab.hw import AxiStreamTop, FoldedCore, Interface, to_verilog
@@ -40,6 +43,18 @@ def test_a_core_that_does_not_fit_exits_1_and_names_what_ran_out(tmp_path, capsy
     build(tmp_path, [9, 9], 9, bits=6)
     assert main(["synth", str(tmp_path), "--target", "ice40", "--route"]) == 1
     assert "does not fit up5k (9 dsps of 8)" in capsys.readouterr().err
+
+
+@needs_tool("yosys")
+@needs_tool("nextpnr-ice40")
+def test_the_router_gets_only_cells_that_an_old_one_can_place(tmp_path, monkeypatch):
+    def cell_types(work, top, *_):
+        cells = json.loads((work / synthesis.NETLIST).read_bytes())["modules"][top]["cells"]
+        return {cell["type"][:3] for cell in cells.values()}
+
+    monkeypatch.setattr(synthesis, "route_netlist", cell_types)
+    build(tmp_path, [2, 2], 1)
+    assert flow.synthesize(tmp_path, "ice40", route=True).routing == {"SB_"}
 
 
 @needs_tool("yosys")
