@@ -1,6 +1,6 @@
 """A build folder, opened: it stands alone and can be moved."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,9 @@ from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.storage import restore
 from ..model.units import Unit
-from .staging import MANIFEST, read_manifest
+from .manifest import MANIFEST, UNIT, damaged, read_manifest
 
-FIXED, FLOAT, ROWS, UNIT = "fixed.npz", "float.npz", "rows.npy", "unit.npz"
-INITIAL = "initial.npz"
+FIXED, FLOAT, ROWS, INITIAL = "fixed.npz", "float.npz", "rows.npy", "initial.npz"
 
 
 class BuildFolder:
@@ -73,6 +72,11 @@ class BuildFolder:
             raise InputError(f"{self.path / ROWS} cannot be read ({error}): build again") from None
 
     @property
+    def input_names(self) -> list[str] | None:
+        """The names of the columns that the build's inputs came from."""
+        return self.manifest.get("input_names") or None
+
+    @property
     def interface(self) -> Interface:
         input, output = (
             Port(formats, self.entry(int, side, "lanes"), self.entry(int, side, "lane_bits"))
@@ -81,7 +85,13 @@ class BuildFolder:
                 ("output", self.fixed.output_formats),
             )
         )
-        registers = self.entry(dict | None, "registers")
+        stored = self.entry(dict | None, "registers")
+        registers = _filled(RegisterMap, stored) if stored else None
+        counts = (registers.inputs, registers.outputs) if registers else (0, 0)
+        if counts not in ((0, 0), (len(input.formats), len(output.formats))) or (
+            bool(registers and registers.image_words) != bool(self.fixed.capacity)
+        ):
+            raise damaged(self.path, "registers")
         return Interface(
             self.top,
             input,
@@ -89,13 +99,15 @@ class BuildFolder:
             self.entry(int, "latency_cycles"),
             self.entry(int, "interval_cycles"),
             self.entry(int, "multipliers"),
-            RegisterMap(**registers) if registers else None,
+            registers,
         )
 
     def image_of(self, fixed: FixedNetwork) -> list[int]:
         """The image that puts a network of the built formats into this folder's core."""
         interface = self.interface
-        shapes = [ArrayShape(**each) for each in self.entry(list, "arrays")]
+        shapes = [_filled(ArrayShape, each) for each in self.entry(list, "arrays")]
+        if sum(shape.layers for shape in shapes) != len(self.initial.layers):
+            raise damaged(self.path, "arrays")
         plan = plan_from_shapes(self.initial, interface.input, interface.output, shapes)
         return weight_image(plan.arrays, fixed.layers, self.entry(int, "registers", "design_id"))
 
@@ -110,8 +122,13 @@ class BuildFolder:
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         if not isinstance(value, kind):
-            raise InputError(f"{self.path / MANIFEST} has no valid {'.'.join(keys)}: build again")
+            raise damaged(self.path, ".".join(keys))
         return value
+
+
+def _filled(kind: Any, entries: dict[str, Any]) -> Any:
+    """A dataclass from the manifest, which may hold further keys."""
+    return kind(**{each.name: entries[each.name] for each in fields(kind) if each.name in entries})
 
 
 def is_build_folder(path: str | Path) -> bool:

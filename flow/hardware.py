@@ -1,6 +1,5 @@
 """From a fixed network and the build options to a design, and its files."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,9 +43,9 @@ def _misfit(plan: Plan | UnrolledPlan, device: Device) -> str | None:
 
 def write_image(staging: Staging, top: str, image: list[int]) -> None:
     """Little-endian words for a loader that reads files, and the same as a C array."""
-    np.array(image, dtype="<u4").tofile(staging.path(IMAGE))
-    staging.write(f"{top}_weights.h", image_header(top, image))
+    staging.path(IMAGE).write_bytes(np.array(image, dtype="<u4").tobytes())
+    staging.write(image_header_name(top), image_header(top, image))
 
 
-def read_image(folder: Path) -> list[int]:
-    return np.fromfile(folder / IMAGE, dtype="<u4").tolist()
+def image_header_name(top: str) -> str:
+    return f"{top}_weights.h"

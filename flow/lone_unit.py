@@ -13,7 +13,7 @@ from ..model.progress import log
 from ..model.storage import save
 from ..model.units import Unit
 from ..sim.verify_unit import UnitVerification, verify_unit
-from .folder import UNIT
+from .manifest import UNIT
 from .plots import unit_plot
 from .staging import staged
 

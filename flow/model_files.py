@@ -1,12 +1,11 @@
 """Save a float network as an ONNX file or as a uz_nn folder."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 from ..model.errors import InputError
 from ..model.exporting import in_float32, onnx_bytes, uz_nn_files, uz_nn_names
 from ..model.network import Network
-from .staging import replacing, uninterrupted
+from .replacement import replacing_all
 
 
 def is_onnx(path: str | Path) -> bool:
@@ -33,6 +32,6 @@ def save_model(network: Network, path: str | Path) -> None:
         files = {path: onnx_bytes(network)}
     else:
         files = {path / name: text.encode() for name, text in uz_nn_files(network).items()}
-    with uninterrupted(), ExitStack() as written:
-        for target, content in files.items():
-            written.enter_context(replacing(target)).write_bytes(content)
+    with replacing_all(list(files)) as drafts:
+        for draft, content in zip(drafts, files.values(), strict=True):
+            draft.write_bytes(content)

@@ -10,7 +10,7 @@ from ..model.fixed import FixedNetwork
 from ..sim.verify import FloatReference, Reload, Verification, verify_network
 from ..sim.verify_unit import UnitVerification, verify_unit
 from .folder import BuildFolder
-from .hardware import read_image
+from .shipped_image import shipped_image
 
 
 def simulate(
@@ -35,14 +35,15 @@ def simulate_network(
     # A class index has no error against float.
     outputs = built.network.predict(rows) if judged(fixed) is fixed else None
     reference = FloatReference(rows, outputs, built.entry(float | int, "accuracy", "max_error"))
-    reload = None
+    reloads = []
     if built.initial is not fixed:
-        reload = Reload(built.initial, fixed, read_image(built.path))
+        reloads = [Reload(built.initial, fixed, shipped_image(built))]
     elif fixed.capacity:
-        other = _with_other_weights(fixed)
-        reload = Reload(fixed, other, built.image_of(other))
+        # A fresh core already holds its image, so loading it shows something only after another.
+        other, image = _with_other_weights(fixed), shipped_image(built)
+        reloads = [Reload(fixed, other, built.image_of(other)), Reload(other, fixed, image)]
     return verify_network(
-        fixed, built.interface, built.sources, reference, simulator, vectors, waves, reload
+        fixed, built.interface, built.sources, reference, simulator, vectors, waves, reloads
     )
 
 

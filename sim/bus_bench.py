@@ -13,7 +13,7 @@ from .checker import Checker
 from .driver import Response, StreamDriver, Traffic, pin, pulse_reset, start_clock
 from .harness import read, serve, tick
 from .stream_checks import check_streams
-from .verify import NetworkJob, Observed
+from .verify import NetworkJob, Observed, Reload
 
 _RELOAD_VECTORS = 12
 
@@ -35,11 +35,12 @@ async def check_with_bus(dut: Any, job: NetworkJob) -> Observed:
     await bus.expect(Register.ID, job.interface.registers.design_id)
 
     # The main checks are for the folder's own network: the built one or, after `reload`, the new.
-    if job.reload and job.reload.before is not job.fixed:
-        await _check_reload(dut, job, bus, streams)
+    is_built = not job.reloads or job.reloads[0].before is job.fixed
+    for reload in () if is_built else job.reloads:
+        await _check_reload(dut, job, reload, bus, streams)
     observed = await (check_streams(streams, job) if streams else _check_registers(dut, job, bus))
-    if job.reload and job.reload.before is job.fixed:
-        await _check_reload(dut, job, bus, streams)
+    for reload in job.reloads if is_built else ():
+        await _check_reload(dut, job, reload, bus, streams)
     return observed
 
 
@@ -77,14 +78,11 @@ async def _check_registers(dut: Any, job: NetworkJob, bus: BusDriver) -> Observe
 
 
 async def _check_reload(
-    dut: Any, job: NetworkJob, bus: BusDriver, streams: StreamDriver | None
+    dut: Any, job: NetworkJob, reload: Reload, bus: BusDriver, streams: StreamDriver | None
 ) -> None:
     """Load the image while vectors flow. Each must come wholly from one network or the other."""
-    assert job.reload
-    image, codes = job.reload.image, job.stimulus.codes
-    old, new = (
-        Checker(each, job.interface, codes) for each in (job.reload.before, job.reload.after)
-    )
+    image, codes = reload.image, job.stimulus.codes
+    old, new = (Checker(each, job.interface, codes) for each in (reload.before, reload.after))
     rows = [k * len(codes) // _RELOAD_VECTORS for k in range(_RELOAD_VECTORS)]
     await bus.write(Register.LOAD_KEY, [image[0] ^ 1], refused=True)
     await bus.write(Register.LOAD_DATA, [0], refused=True)

@@ -26,7 +26,7 @@ _OVERHEAD_VECTORS = 16  # what resets, blocked outputs and silences cost
 
 @dataclass(frozen=True)
 class Reload:
-    """The network that the Verilog starts with, and the one that `image` holds."""
+    """The network that the core holds before a load, and the one that `image` holds."""
 
     before: FixedNetwork
     after: FixedNetwork
@@ -38,7 +38,7 @@ class NetworkJob:
     fixed: FixedNetwork
     interface: Interface
     stimulus: Stimulus
-    reload: Reload | None
+    reloads: Sequence[Reload]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def verify_network(
     simulator: str | None = None,
     vectors: int | None = None,
     waves: Path | None = None,
-    reload: Reload | None = None,
+    reload: Reload | Sequence[Reload] | None = None,
 ) -> Verification:
     """Raises `CheckFailed` at the first difference. By default, the effort suits the design."""
     if vectors is not None and not MIN_VECTORS <= vectors <= MAX_VECTORS:
@@ -90,7 +90,8 @@ def verify_network(
         vectors = int(np.clip(_BUDGET_SECONDS / seconds[simulator], *_DEFAULT_VECTORS))
     stimulus = make_stimulus(fixed, interface.input, reference.rows, vectors)
     log.info(f"Simulating {vectors} vectors on {simulator}")
-    job = NetworkJob(fixed, interface, stimulus, reload)
+    reloads = [reload] if isinstance(reload, Reload) else reload or []
+    job = NetworkJob(fixed, interface, stimulus, reloads)
     bench = "bus_bench" if interface.registers else "stream_bench"
     seen = run_bench(bench, job, sources, interface.top, simulator, vectors, waves)
 
