@@ -26,10 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         return fail(error, BAD_INPUT)
 
-    # Imported late, so that --help need not wait for numpy.
-    from ..model.errors import CheckFailed, InputError
-    from ..model.progress import log
-    from . import commands
+    try:  # imported late, so that --help need not wait for numpy
+        from ..model.errors import CheckFailed, InputError
+        from ..model.progress import log
+        from . import commands
+    except KeyboardInterrupt:
+        return fail("interrupted", INTERRUPTED)
 
     log.addHandler(progress := logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)

@@ -16,7 +16,7 @@ from ..model.network import row_blocks
 from ..model.progress import progress_bar
 from .folder import BuildFolder, is_build_folder
 from .inputs import Activations, Data, Model, open_data, open_model
-from .staging import replacing
+from .replacement import replacing, replacing_all
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,9 @@ def predict(
     sources = [Path(each) for each in (model, data) if isinstance(each, str | Path)]
     _keep_apart([Path(out)] if out else [], sources)
     if isinstance(model, str | Path) and is_build_folder(model):
-        fixed = BuildFolder(model).fixed
-        rows = open_data(data, fixed.sizes, columns).x
+        built = BuildFolder(model)
+        fixed, names = built.fixed, built.input_names
+        rows = open_data(data, fixed.sizes, columns, names=names, needs_answers=False).x
         outputs, overflow = fixed.run(rows)
         if layers:
             _write_codes(fixed, rows, Path(layers), sources)
@@ -83,8 +84,7 @@ def _write_codes(fixed: FixedNetwork, rows: Floats, folder: Path, sources: list[
     names = ["input", *(f"layer{number}" for number in range(1, len(fixed.sizes)))]
     paths = [folder / f"{name}.csv" for name in [*names, *["head"] * bool(fixed.head)]]
     _keep_apart(paths, sources)
-    with ExitStack() as stack:
-        scratches = [stack.enter_context(replacing(path)) for path in paths]
+    with replacing_all(paths) as scratches, ExitStack() as stack:
         files = [stack.enter_context(open(each, "w", newline="\n")) for each in scratches]
         for block in progress_bar(row_blocks(len(rows), fixed.sizes), "writing codes"):
             stages = fixed.engine.trace(fixed.engine.round_inputs(rows[block]))
@@ -102,7 +102,8 @@ def compare(
 ) -> accuracy.Comparison:
     """The build's float network beside its fixed one."""
     built = BuildFolder(folder)
-    rows = open_data(data, built.fixed.sizes, Columns.of(label, targets, ignore))
+    columns = Columns.of(label, targets, ignore)
+    rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
     return accuracy.compare(built.network, built.fixed, rows.x, rows.labels, rows.targets)
 
 

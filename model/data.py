@@ -1,6 +1,6 @@
 """Samples for a network: a table's columns, told apart into inputs and labels or targets."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,10 @@ from .cases import read_cases
 from .columns import ALL_COLUMNS, LABEL_NAMES, Columns, folded, listed
 from .data_file import reading, shown
 from .errors import InputError
+from .input_names import ANSWER_NAMES, INDEX_NAMES, TIME_NAME, InputNames
 from .progress import log
 from .table import MAX_DATA_FILE_BYTES, Table, read_text
 
-_INDEX_NAMES = {"index", "idx", "id", "row", "sample", "no", "no.", "nr", "nr."}
-_TIME_NAME = re.compile(r"(?:t|time|timestamp)(?![a-z0-9]).*")  # also `time_s` and `t [ms]`
-_ANSWER_NAMES = LABEL_NAMES | {"target", "targets"}
 _MAX_CLASSES = 1 << 31
 
 
@@ -34,14 +32,26 @@ class Dataset:
 
 
 def read_data(
-    path: str | Path, inputs: int, outputs: int | None = None, columns: Columns = ALL_COLUMNS
+    path: str | Path,
+    inputs: int,
+    outputs: int | None = None,
+    columns: Columns = ALL_COLUMNS,
+    *,
+    names: Sequence[str] | None = None,
+    needs_answers: bool = True,
 ) -> Dataset:
     """Read rows of `inputs` values, each followed by nothing, one label or `outputs` targets.
 
     With one output, a last column of only 0 and 1 is labels. Where `outputs` is not given, one
     further column is allowed: labels if they are whole numbers from 0 or text, or else targets.
     Text labels are numbered in sorted order. What `columns` names may stand anywhere.
+
+    Where the header has the inputs' `names`, all may stand anywhere, and unless `needs_answers`
+    only the inputs are read.
     """
+    if names and len(names) != inputs:
+        raise InputError(f"there are {len(names)} names for {inputs} inputs: give one for each")
+    known = InputNames(tuple(names), outputs, needs_answers) if names else None
     path = Path(path)
     with reading(path):
         if not path.is_file():
@@ -64,7 +74,7 @@ def read_data(
         if path.suffix.lower() in ARRAY_SUFFIXES:
             table, answers = read_arrays(path, inputs, outputs, columns)
         else:
-            table, answers = read_text(path, columns), None
+            table, answers = read_text(path, columns, known), None
         if answers is None:
             table, answers = _split(table, inputs, outputs, columns)
         return _dataset(table, answers, outputs, columns)
@@ -75,7 +85,14 @@ def _split(
 ) -> tuple[Table, Table | None]:
     """The inputs, and the label or targets that follow them."""
     named = len(columns.answers)
-    table = _without_named_index(table, inputs + named)
+    if not table.by_name:
+        table = _without_named_index(table, inputs + named)
+        _check_inputs(table, inputs, outputs, named)
+    return table.part(0, inputs), table.part(inputs) if table.width > inputs else None
+
+
+def _check_inputs(table: Table, inputs: int, outputs: int | None, named: int) -> None:
+    """Whether the first columns can be the inputs, where the last `named` are answers."""
     if not named:
         _check_width(table, inputs, outputs)
         _check_order(table, inputs, outputs)
@@ -86,7 +103,6 @@ def _split(
         raise InputError(
             f"{found} columns{names} are left as inputs, but the network takes {inputs}: {cure}"
         )
-    return table.part(0, inputs), table.part(inputs) if table.width > inputs else None
 
 
 def _dataset(x: Table, answers: Table | None, outputs: int | None, columns: Columns) -> Dataset:
@@ -115,7 +131,7 @@ def _counts_rows(table: Table) -> bool:
 
 def _without_named_index(table: Table, needed: int) -> Table:
     name = folded(table.names[0]) if table.names else ""
-    if name not in _INDEX_NAMES:
+    if name not in INDEX_NAMES:
         return table
     # Other names must prove themselves by counting: `id` is also a motor's d-axis current.
     if not (_counts_rows(table) or (name == "index" and not (table.values[:, 0] % 1).any())):
@@ -128,7 +144,7 @@ def _without_named_index(table: Table, needed: int) -> Table:
 def _check_width(table: Table, inputs: int, outputs: int | None) -> None:
     rows, width = table.values.shape
     allowed = {inputs, inputs + 1, inputs + (outputs or 1)}
-    is_time = table.names and _TIME_NAME.fullmatch(folded(table.names[0]))
+    is_time = table.names and TIME_NAME.fullmatch(folded(table.names[0]))
     is_time = is_time and rows > 2 and (np.diff(table.values[:, 0]) >= 0).all()
     if width - 1 in allowed and (is_time or _counts_rows(table)):
         first = table.positions[0] + 1
@@ -177,9 +193,9 @@ def _check_order(table: Table, inputs: int, outputs: int | None) -> None:
             f"column {table.positions[-1] + 1} is text, so it is no target: name it with "
             f"--label or --ignore, and any other column that is no input with --ignore"
         )
-    if _ANSWER_NAMES.intersection(names[inputs:]):
+    if ANSWER_NAMES.intersection(names[inputs:]):
         return
-    suspects = [at for at, name in enumerate(names) if name in _ANSWER_NAMES]
+    suspects = [at for at, name in enumerate(names) if name in ANSWER_NAMES]
     if suspects or (table.width == inputs + 1 and _has_labels_first(table.values, outputs)):
         column = table.positions[suspects[0] if suspects else 0] + 1
         raise InputError(

@@ -13,6 +13,7 @@ from .activations import Floats
 from .columns import ALL_COLUMNS, Columns
 from .data_file import shown
 from .errors import InputError
+from .input_names import InputNames
 from .network import row_blocks
 from .table_layout import (
     MISSING,
@@ -48,6 +49,7 @@ class Table:
     lines: Sequence[int] | None = None  # each row's line in a text file
     array: str | None = None  # the name, in a file of several
     turned: bool = False  # the file has a column to a sample
+    by_name: bool = False  # the inputs come first, and any other column is an answer
 
     @property
     def width(self) -> int:
@@ -89,11 +91,11 @@ def check_value_count(count: int) -> None:
         )
 
 
-def read_text(path: Path, columns: Columns = ALL_COLUMNS) -> Table:
+def read_text(path: Path, columns: Columns = ALL_COLUMNS, known: InputNames | None = None) -> Table:
     # Numbers are ASCII, so another encoding can only mar a name.
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         try:
-            layout = find_layout(filled_lines(file), columns)
+            layout = find_layout(filled_lines(file), columns, known)
             file.seek(0)
             return _TextRows(layout).read(file).checked()
         except csv.Error as error:
@@ -136,7 +138,7 @@ class _TextRows:
             ranks = np.argsort([self.labels[name] for name in classes])
             values[:, -1] = ranks[values[:, -1].astype(np.intp)]
         names = layout.names and tuple(layout.names[at] for at in used)
-        return Table(values, used, names, classes, self.lines)
+        return Table(values, used, names, classes, self.lines, by_name=layout.by_name)
 
     def _rows(self, file: Iterable[str]) -> Iterator[str]:
         layout, separator = self.layout, self.layout.separator

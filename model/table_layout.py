@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from .columns import LABEL_NAMES, Columns, folded
 from .data_file import shown
 from .errors import InputError
+from .input_names import InputNames
 
 _SAMPLE_LINES = 200
+_MOST_HEADINGS = 20  # lines in which a build's input names are looked for
 _SAMPLE_CHARACTERS = 1 << 16
 _SEPARATORS = "\t;,| "  # in order of preference, where two fit equally well
 
@@ -40,6 +42,7 @@ class Layout:
     names: tuple[str, ...] | None  # one for each of the `width` columns
     used: list[int]  # the columns to read, in the order of `Columns.select`
     text_labels: bool  # the last of those is text
+    by_name: bool  # `used` starts with the inputs, which their names have told
 
 
 def filled_lines(file: Iterable[str]) -> Iterator[Line]:
@@ -78,12 +81,15 @@ def split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def find_layout(lines: Iterable[Line], columns: Columns) -> Layout:
+def find_layout(lines: Iterable[Line], columns: Columns, known: InputNames | None = None) -> Layout:
     comments, sample = _sample(lines)
     texts = [trimmed(line) for _, line in sample]
     separator = max(_SEPARATORS, key=lambda each: sum(_fit(line, each) for line in texts))
     longest = max((split(line, separator) for line in texts), key=len, default=[])
-    needed = _needed_cells(longest, columns)
+    # Where names tell the inputs, the columns after them may be empty.
+    reaches = (known.reach(split(line, separator)) for line in texts[:_MOST_HEADINGS] if known)
+    reach = next(filter(None, reaches), 0)
+    needed = reach or _needed_cells(longest, columns)
     rows = [
         (number, cells)
         for number, line in sample
@@ -94,23 +100,28 @@ def find_layout(lines: Iterable[Line], columns: Columns) -> Layout:
         place = f", not even line {rows[-1][0]}, {shown(texts[-1])}" if rows else ""
         raise InputError(f"no row of numbers{place}: write one sample a line, as in 0.5,1.25,3")
     width = max(widths, key=lambda each: (widths[each], each))
-    start = _first_data_row(rows, width, columns.names | LABEL_NAMES)
+    words = {folded(name) for name in known.names} if known and reach else set()
+    start = _first_data_row(rows, width, columns.names | LABEL_NAMES | words)
     above, data = rows[:start], rows[start:]
     commented = [(n, split(line.lstrip("# "), separator)) for n, line in comments if n < data[0][0]]
-    names = _header(above, commented, data, width, separator)
+    named = [row for row in above + commented if known and known.reach(row[1])]
+    named = [row for row in named if len(row[1]) == width]  # a title may be as wide
+    names = _header(named or above, commented, data, width, separator)
     index_columns = 0
     while names and index_columns < width - 1 and _UNNAMED.fullmatch(names[index_columns]):
         index_columns += 1
-    used = columns.select(names, width, index_columns)
+    by_name = known.select(names, columns, index_columns) if known and names else None
+    used = by_name or columns.select(names, width, index_columns)
     last_cells = [cells[used[-1]] for _, cells in data if len(cells) == width]
     mostly_text = 2 * sum(map(_is_text, last_cells)) > len(last_cells)
-    text_labels = len(used) > 1 and not columns.targets and mostly_text
+    may_be_label = len(used) == len(known.names) + 1 if known and by_name else len(used) > 1
+    text_labels = may_be_label and not columns.targets and mostly_text
     numeric = used[: len(used) - text_labels]
     if not names:
         _refuse_ignored_header(data, set(range(width)).difference(used))
     numbers = [(line, [cells[at] for at in numeric if at < len(cells)]) for line, cells in data]
     mark = _decimal_mark(numbers, separator)
-    return Layout(separator, mark, data[0][0], width, names, used, text_labels)
+    return Layout(separator, mark, data[0][0], width, names, used, text_labels, bool(by_name))
 
 
 def _needed_cells(longest: list[str], columns: Columns) -> int:
