@@ -74,6 +74,7 @@ def build(
             "estimate": asdict(estimate(design.plan, device.family if device else "xc7")),
             "input_names": dataset and dataset.input_names,
             "scaling": options.scaling,
+            "promise": "envelope",  # a folder without this key was held to its rows alone
         }
         settings = {"simulator": simulator, "vectors": vectors} if simulate else None
         return deliver(staging, manifest, result, options.target, settings)

@@ -104,7 +104,10 @@ def compare(
     built = BuildFolder(folder)
     columns = Columns.of(label, targets, ignore)
     rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
-    return accuracy.compare(built.network, built.fixed, rows.x, rows.labels, rows.targets)
+    classifies = bool(built.target and built.target.classifies)
+    return accuracy.compare(
+        built.network, built.fixed, rows.x, rows.labels, rows.targets, classifies
+    )
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from ..model.errors import InputError
 from ..model.progress import log
 from .exploration_points import Problem, Record
-from .staging import replacing
+from .replacement import replacing
 
 PLOT, RESULTS = "front.svg", "points"
 

@@ -1,6 +1,7 @@
 """Quantise on some rows, measure the result on the others, and try again where it falls short."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from numpy.typing import ArrayLike
@@ -18,9 +19,17 @@ from ..model.spans import parse_span
 from ..model.survey import ENOUGH_ROWS, Survey, held_out_rows, survey
 from ..model.target import Target
 
-_ATTEMPTS = 4
+_RETRIES = 3
 _MOST_STRAGGLERS = 0.02  # of the held-out rows, outside the limits that the others give
 _USEFUL_DB, _USEFUL_AGREEMENT = 20.0, 0.9
+
+
+class Duty(Enum):
+    """What is made of the promise beyond the rows."""
+
+    CONFIRM = auto()  # the quantiser has kept it with a margin
+    ESTABLISH = auto()  # nothing has looked at it yet
+    REPORT = auto()  # the core never made it, so a miss is a warning
 
 
 class Quantize(Protocol):
@@ -62,53 +71,53 @@ def fit(
     input_range: ArrayLike | None,
     target: Target | None,
     pooled: bool,
+    duty: Duty = Duty.CONFIRM,
 ) -> Fit:
     """Raises `CheckFailed` unless the result keeps the whole promise of `target`."""
     require_inputs(data, input_range)
     found = data and survey(reference, data.x)
     auditor = Auditor(reference, data and data.x, found, input_range, pooled)
-    try:
-        return _first_to_pass(quantize, reference, data, found, input_range, target, auditor)
-    except CheckFailed as error:
-        if not auditor.dominant:
-            raise
-        cure = "remove them if they only mark missing values"
-        raise CheckFailed(
-            f"{error}. Most of the signal's power is in {auditor.dominant}: {cure}"
-        ) from None
 
-
-def _first_to_pass(
-    quantize: Quantize,
-    reference: Network,
-    data: Dataset | None,
-    found: Survey | None,
-    input_range: ArrayLike | None,
-    target: Target | None,
-    auditor: Auditor,
-) -> Fit:
-    split, extra_db = _split(reference, data, found, input_range), 0.0
-    classifies = bool(target and target.max_accuracy_drop is not None)
-    shortfalls: list[Shortfall] = []
-    for _ in range(_ATTEMPTS):
+    def attempt(split: _Split, extra_db: float) -> tuple[Fit, list[Shortfall]]:
         fixed, rows = quantize(split.seen, split.reserved, extra_db), split.measured
+        classifies = bool(target and target.classifies)
         comparison = compare(reference, fixed, rows.x, rows.labels, rows.targets, classifies)
-        before, (audit, shortfalls) = shortfalls, auditor.audit(fixed, target)
+        audit, shortfalls = auditor.audit(fixed, target, duty is Duty.ESTABLISH)
+        warnings = _warnings(comparison, audit, target, data)
+        if duty is Duty.REPORT:
+            warnings += [f"The target holds on the rows only: {x.reached}." for x in shortfalls]
+            shortfalls = []
         if target and not target.is_met(comparison):
             reached = f"{target.reached(comparison)} on {comparison.rows} {split.basis}"
             shortfalls.insert(0, Shortfall(target.shortfall_db(comparison), reached))
-        if not shortfalls:
-            warnings = _warnings(comparison, audit, target, data)
-            found_by = (split.held_out, split.basis, audit, warnings)
-            return Fit(reference, fixed, comparison, rows.x, *found_by)
-        if data and split.held_out:
-            split = _unlike(data)
-        elif shortfalls == before:
-            break
-        else:
-            extra_db += max(each.db for each in shortfalls) + 0.5
-        log.info(f"That gave only {shortfalls[0].reached}: trying again")
-    raise CheckFailed(f"the target of {target} is missed, with {shortfalls[0].reached}: lower it")
+        evidence = (rows.x, split.held_out, split.basis, audit, warnings)
+        return Fit(reference, fixed, comparison, *evidence), shortfalls
+
+    split, extra_db = _split(reference, data, found, input_range), 0.0
+    history: list[list[Shortfall]] = []
+    try:
+        while True:
+            result, shortfalls = attempt(split, extra_db)
+            if not shortfalls:
+                return result
+            if shortfalls in history or len(history) == _RETRIES:
+                cure = "lower it" if duty is Duty.CONFIRM else "build a new core from this model"
+                raise CheckFailed(
+                    f"the target of {target} is missed, with {shortfalls[0].reached}: {cure}"
+                )
+            log.info(f"That gave only {shortfalls[0].reached}: trying again")
+            history.append(shortfalls)
+            if data and split.held_out:
+                split = _unlike(data)
+            else:
+                extra_db += max(each.db for each in shortfalls) + 0.5
+    except CheckFailed as error:
+        if not auditor.dominant:
+            raise
+        raise CheckFailed(
+            f"{error}. Most of the signal's power is in {auditor.dominant}: "
+            "remove them if they only mark missing values"
+        ) from None
 
 
 def _split(

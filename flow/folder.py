@@ -17,8 +17,9 @@ from ..hw.verilog import check_module_name
 from ..model.activations import Floats
 from ..model.errors import InputError
 from ..model.fixed import FixedNetwork
-from ..model.network import Network
+from ..model.network import SCALING, Network
 from ..model.storage import restore
+from ..model.target import Target
 from ..model.units import Unit
 from .manifest import MANIFEST, UNIT, damaged, read_manifest
 
@@ -75,6 +76,20 @@ class BuildFolder:
     def input_names(self) -> list[str] | None:
         """The names of the columns that the build's inputs came from."""
         return self.manifest.get("input_names") or None
+
+    @property
+    def target(self) -> Target | None:
+        stored = self.entry(dict | None, "accuracy", "target")
+        return _filled(Target, stored) if stored else None
+
+    @property
+    def input_range(self) -> list[list[float]] | None:
+        return self.entry(list | None, "accuracy", "envelope", "input_range")
+
+    @property
+    def scaling(self) -> dict[str, list[float]]:
+        """The arguments of `Network.scaled` that the build was given."""
+        return {key: value for key, value in self.entry(dict, "scaling").items() if key in SCALING}
 
     @property
     def interface(self) -> Interface:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import InputError
+from ..model.network import SCALING
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
@@ -23,6 +24,10 @@ def _number(value: Any) -> bool:
     return type(value) in (int, float) and value == value
 
 
+def _pair(value: Any) -> bool:
+    return type(value) is list and len(value) == 2 and all(map(_number, value))
+
+
 def _inside(value: Any) -> bool:
     """Whether it names a file within the folder."""
     if type(value) is not str or not value.isprintable():
@@ -31,8 +36,8 @@ def _inside(value: Any) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
-# A shape is a type, a test, None, a tuple of choices, a list of one shape, or a dict of the keys
-# that must be there. Other keys may be anything, so a key that format 1 lacks is not listed here.
+# A shape is a type, a test, None, a tuple of choices, a list of one shape, or a dict of keys.
+# `...` is a key that is absent, as in an older folder. Keys that are not listed may be anything.
 _LISTING = {"sources": [_inside], "files": [_inside]}
 _PORT = {"lanes": _count, "lane_bits": _count, "formats": [str]}
 _CORE = {
@@ -62,7 +67,7 @@ _NETWORK = {
         **dict.fromkeys(["luts", "dsps", "block_rams", "memory_bits"], _number),
     },
     "input_names": (None, [str]),
-    "scaling": {key: [_number] for key in ("input_offset", "input_scale", "output_scale")},
+    "scaling": {key: [_number] for key in SCALING} | {"output_offset": (..., [_number])},
     "accuracy": {
         "target": (None, _TARGET),
         "sqnr_db": _number,
@@ -70,6 +75,7 @@ _NETWORK = {
         "rows": _whole,
         "held_out": bool,
         "basis": str,
+        "envelope": (..., {"input_range": (None, [_pair])}),
     },
 }
 

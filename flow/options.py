@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..hw.devices import Device, device_named
 from ..model.errors import InputError
+from ..model.network import SCALING
 from ..model.quantizer import Formats
 from ..model.target import Target, target_for
 
@@ -78,5 +79,4 @@ class BuildOptions:
     @property
     def scaling(self) -> dict[str, list[float]]:
         """The arguments of `Network.scaled`."""
-        names = ("input_offset", "input_scale", "output_scale", "output_offset")
-        return {name: np.ravel(getattr(self, name)).astype(float).tolist() for name in names}
+        return {name: np.ravel(getattr(self, name)).astype(float).tolist() for name in SCALING}

@@ -1,6 +1,5 @@
 """Fit a retrained model to a reloadable core, with no new Verilog."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +13,8 @@ from ..model.fixed import FixedNetwork
 from ..model.network import Layer
 from ..model.refitting import refit
 from ..model.storage import save
-from ..model.target import Target
 from .delivery import Build, deliver
-from .fitting import Fit, fit
+from .fitting import Duty, Fit, fit
 from .folder import INITIAL, BuildFolder
 from .hardware import write_image
 from .inputs import Activations, Data, Model, open_data, open_model
@@ -45,17 +43,17 @@ def reload(
     if data is None:
         columns.refuse("there is no --data")
     built = BuildFolder(folder)
-    network = open_model(model, activations).scaled(**built.entry(dict, "scaling"))
+    network = open_model(model, activations).scaled(**built.scaling)
     if built.network.softmax and not network.softmax:
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
     layers = list(network.layers)
     if built.network.layers[-1].is_identity and len(layers) == len(built.network.layers) - 1:
         layers.append(Layer.gain(np.ones(network.sizes[-1])))  # as for pinned output formats
     network = replace(network, layers=layers, softmax=built.network.softmax)
-    rows = Dataset(built.rows) if data is None else open_data(data, built.fixed.sizes, columns)
-    stored = built.entry(dict | None, "accuracy", "target")
-    target = Target(**stored) if stored else None
-    input_range = built.entry(list | None, "accuracy", "envelope", "input_range")
+    rows = Dataset(built.rows)
+    if data is not None:
+        rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
+    target, input_range = built.target, built.input_range
 
     def refitted(
         rows: Floats | None, reserved: Floats | None, extra_margin_db: float
@@ -63,7 +61,8 @@ def reload(
         assert rows is not None
         return refit(built.initial, network, rows, target, input_range, reserved)
 
-    result = fit(refitted, network, rows, input_range, target, built.fixed.logits)
+    duty = Duty.ESTABLISH if built.manifest.get("promise") == "envelope" else Duty.REPORT
+    result = fit(refitted, network, rows, input_range, target, built.fixed.logits, duty)
     if target is None:
         result = _held_to_built_accuracy(result, built.entry(float | int, "accuracy", "sqnr_db"))
     if data is None:
@@ -76,8 +75,7 @@ def reload(
 
     with staged(Path(out)) as staging:
         image = built.image_of(result.fixed)
-        for name in built.manifest["files"]:
-            shutil.copyfile(built.path / name, staging.path(name))
+        staging.copy_build(built.path)
         save(staging.path(INITIAL), built.initial)
         write_image(staging, built.top, image)
         return deliver(staging, built.manifest, result, target, simulation=None)

@@ -13,9 +13,7 @@ from typing import Any
 from ..model.errors import InputError
 from ..model.progress import log
 from .manifest import FORMAT_VERSION, MANIFEST, damage, read_listing
-from .replacement import move_together, replacing, scratch_near
-
-__all__ = ["Staging", "replacing", "staged"]
+from .replacement import move_together, scratch_near
 
 _FUSESOC_IGNORE = "FUSESOC_IGNORE"  # or it would find a kept core file beside the new one
 

@@ -75,14 +75,18 @@ class Auditor:
         count = len(self._dominant)
         return _named(self._dominant[:_MOST_NAMED].tolist(), count) if count else None
 
-    def audit(self, fixed: FixedNetwork, target: Target | None) -> tuple[Audit, list[Shortfall]]:
+    def audit(
+        self, fixed: FixedNetwork, target: Target | None, with_margin: bool
+    ) -> tuple[Audit, list[Shortfall]]:
+        """`with_margin`, the largest error must hold for a longer search too."""
         fixed, found, stated = judged(fixed), self._found, self._envelope.stated
         target = target or Target()
         effort = Effort.BRIEF if target.max_error is None else Effort.THOROUGH
         typical = found.sample if found else self._uniform
         worst = worst_case(self._network, fixed, self._envelope, typical, effort)
-        missing = -target.error_surplus_db(worst.found)
-        reached = f"an error of {worst.found[missing.argmax()]:.3g} in the envelope"
+        errors = worst.assured if with_margin else worst.found
+        missing = -target.error_surplus_db(errors)
+        reached = f"an error of up to {errors[missing.argmax()]:.3g} in the envelope"
         shortfalls = [Shortfall(float(missing.max()), reached)]
 
         def measure(rows: Floats, place: str, relief: Floats | float) -> float | None:

@@ -44,7 +44,7 @@ class Calibration:
 
     regions: tuple[Region, ...]
     envelope: Envelope
-    given: tuple[Floats, ...]  # rows, none of which may overflow
+    given: tuple[Floats, ...]  # the real rows
     inputs: Span  # that the input formats must hold
     usual_inputs: Span  # the same without outliers
     sums: list[Span]  # that each layer's formats must hold, before its activation
@@ -53,6 +53,11 @@ class Calibration:
     @property
     def is_sampled(self) -> bool:
         return not self.given
+
+    @property
+    def must_fit(self) -> tuple[Floats, ...]:
+        """Rows that are run on the final network, and may not overflow."""
+        return (*(self.given or self.regions[0].judged), self.corners)
 
 
 def calibrate(
@@ -135,7 +140,7 @@ class _Regions:
             held = held_out_rows(len(usual))
             judged, fitted = [usual, usual[held]], usual[~held]
         is_bounded = self.network.gives_probabilities
-        if is_bounded or self.target.max_accuracy_drop is not None:
+        if is_bounded or self.target.classifies:
             # A classifier is sure of its training rows, which hides its error between the classes.
             between = blends(usual, usual, _SIDE_ROWS, 0.5, seed=4)
             judged.append(found.seen.clip(between, found.grid))
@@ -169,8 +174,8 @@ class _Regions:
         found, count = self.found, self._side_rows
         box = self.stated or found.seen
         # Few rows cannot vouch for how the inputs go together.
-        trust = min(found.worth / ENOUGH_ROWS, 1.0)
-        target = self.target if trust < 0.5 else replace(self.target, max_accuracy_drop=None)
+        trust = float(np.clip(2 * found.worth / ENOUGH_ROWS - 1, 0, 1))
+        target = replace(self.target, max_accuracy_drop=None) if trust else self.target
         if target != Target() and box.spread.any():
             judged, uniform = (box.sample(count, seed, found.grid) for seed in (0, 1))
             if self.stated:
@@ -179,7 +184,7 @@ class _Regions:
             else:
                 region = self._side("uniform samples between the rows", judged, uniform, target)
                 relief = region.relief_db + BOX_RELIEF_DB * trust
-                yield replace(region, relief_db=relief, must_fit=trust < 0.5)
+                yield replace(region, relief_db=relief, must_fit=not trust)
         if self.target.max_error is not None:
             pairs = zip(found.limits.low, found.limits.high, strict=True)
             ports = self.stated or format_span([Format.covering(*each, 16) for each in pairs])

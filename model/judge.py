@@ -21,6 +21,7 @@ class Judge:
         self._regions = calibration.regions
         self._wanted = [list(map(network.predict, each.judged)) for each in self._regions]
         self._target = self._regions[0].target
+        self._starts = np.vstack([rows for each in self._regions for rows in each.judged[:1]])
         self.worst: WorstCase | None = None  # of the last thorough search
 
     def surplus(self, fixed: FixedNetwork, thorough: bool = False) -> float:
@@ -44,24 +45,17 @@ class Judge:
 
     def shortfall(self, fixed: FixedNetwork) -> str:
         """What the network reaches where it does worst, in words."""
-        if error := self.excess_error(fixed):
-            return error
+        if self._target.max_error is not None:
+            assured = self._search(fixed, Effort.THOROUGH).assured
+            if (surplus := self._target.error_surplus_db(assured)).min() < self._extra:
+                return f"an error of up to {assured[surplus.argmin()]:.3g} in the envelope"
         index = int(self.surpluses(fixed).min(axis=1).argmin())
         pairs = [each[2:] for each in self._outputs(fixed) if each[0] == index]
         db = min((sqnr_db(*pair, self._pooled) for pair in pairs), default=EXACT_DB)
         return f"{db:.1f} dB on {self._regions[index].name}"
 
-    def excess_error(self, fixed: FixedNetwork) -> str | None:
-        """The largest error in words, if it may pass its limit."""
-        if self._target.max_error is None:
-            return None
-        assured = self._search(fixed, Effort.THOROUGH).assured
-        surplus = self._target.error_surplus_db(assured)
-        worst = f"an error of up to {assured[surplus.argmin()]:.3g} in the envelope"
-        return worst if surplus.min() < self._extra else None
-
     def _search(self, fixed: FixedNetwork, effort: Effort) -> WorstCase:
-        starts = self._regions[0].judged[0]
+        starts = self._starts
         known = self.worst.near if self.worst else starts[:0]
         worst = worst_case(self._network, fixed, self._calibration.envelope, starts, effort, known)
         if effort is Effort.THOROUGH:

@@ -12,6 +12,7 @@ from .errors import InputError
 
 MAX_PARAMETERS = 50_000_000
 MAX_LAYERS = 256
+SCALING = ("input_offset", "input_scale", "output_scale", "output_offset")
 _BLOCK_VALUES = 1 << 17
 
 

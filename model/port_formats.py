@@ -16,21 +16,30 @@ def lane_width(formats: Sequence[Format]) -> int:
     return next(width for width in LANE_WIDTHS if width >= widest)
 
 
-def shared_if_same_lane(formats: Sequence[Format], most_signed_bits: int) -> list[Format]:
-    """One format with every range and every step of `formats`, if that needs no wider lane."""
-    signed = any(each.signed for each in formats)
-    integer = max(each.integer + (signed and not each.signed) for each in formats)
-    fraction = max(each.fraction for each in formats)
-    if integer + fraction > min(lane_width(formats), most_signed_bits - (not signed)):
+def shared_if_same_lane(
+    formats: Sequence[Format], most_signed_bits: int, slack: int = 0
+) -> list[Format]:
+    """One format with every range and every step of `formats`, if that needs no wider lane.
+
+    To fit, its step may be up to `slack` bits coarser than the finest.
+    """
+    signed, integer = _joint_range(formats)
+    finest = max(each.fraction for each in formats)
+    fraction = min(finest, min(lane_width(formats), most_signed_bits - (not signed)) - integer)
+    if fraction < finest - slack:
         return list(formats)
     return [Format(signed, integer, fraction)] * len(formats)
 
 
 def whole_format(formats: Sequence[Format], grid: Floats) -> Format | None:
     """One format as wide as `formats` whose codes are the values, if those are whole and fit."""
-    signed, width = any(each.signed for each in formats), min(each.width for each in formats)
-    integer = max(each.integer + (signed and not each.signed) for each in formats)
+    (signed, integer), width = _joint_range(formats), min(each.width for each in formats)
     return Format(signed, width, 0) if (grid == 1).all() and integer <= width else None
+
+
+def _joint_range(formats: Sequence[Format]) -> tuple[bool, int]:
+    signed = any(each.signed for each in formats)
+    return signed, max(each.integer + (signed and not each.signed) for each in formats)
 
 
 def balanced_widths(limits: Span, gains: Floats, width: int) -> Floats:
@@ -39,7 +48,7 @@ def balanced_widths(limits: Span, gains: Floats, width: int) -> Floats:
     The input with the strongest effect gets `width` bits across its range. One that sits on a
     large offset gets more.
     """
-    strongest = max((gains * limits.spread).max(), 1e-300)
+    strongest = (gains * limits.spread).max() or (gains * limits.magnitude).max() or 1.0
     whole = np.where(limits.low < 0, 2 * limits.magnitude, limits.high)
     share = np.log2(np.maximum(gains * whole / strongest, 2.0**-MAX_WIDTH))
     return np.clip(width + np.round(share), min(width, 4), MAX_WIDTH)

@@ -1,10 +1,8 @@
 """Choose the fewest bits that meet an accuracy target."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .activations import Floats
@@ -15,25 +13,22 @@ from .finishes import with_output_layer_for
 from .fixed import FixedNetwork
 from .formats import MAX_WIDTH, Format, parse_formats
 from .judge import Judge
-from .lowering import Lowering, Widths
+from .lowering import Lowering
 from .misfits import name_misfits
 from .network import Network
-from .overflow import without_overflow
+from .port_search import lower, plainest
 from .practice import Curriculum, layer_moments
 from .prequantized import QuantizedNetwork
-from .prequantized_lowering import check_options, with_trained_quantization
-from .refitting import with_capacity
-from .spans import Span
+from .prequantized_lowering import check_options
 from .sparse_search import cheapest_sparse
 from .target import DEFAULT_SQNR, Target, target_for
-from .width_search import MAX_BITS, MIN_BITS, narrowest, uniform
+from .width_search import MAX_BITS, MIN_BITS, uniform
 
 OUTPUTS = ("values", "logits", "argmax")
 ARCHITECTURES = ("folded", "unrolled")
 MAX_UNROLLED_WEIGHTS = 30_000
 _LUTS_PER_WEIGHT = 6  # about, when unrolled at the default accuracy
 _RELOAD_SPARE, _RELOAD_MARGIN_DB = 2.0, 4.0
-_DSP_OPERAND_BITS = 18
 
 Formats = str | Format | Sequence[str | Format]
 
@@ -96,7 +91,7 @@ def quantize(
             output_format, 1 if has_head else network.sizes[-1], "output format"
         ),
         exact_widths=bits is not None,
-        shares_formats=arch == "folded" and bits is None,
+        shares_formats=arch == "folded" and bits is None and not keeps_trained,
         unit_method=activation_unit,
         spare=_RELOAD_SPARE if reloadable else 1.0,
         operand_bits=operand_bits or MAX_WIDTH + 1,
@@ -111,10 +106,10 @@ def quantize(
         )
     misfits = name_misfits(lowering, input_names)
     if target is None:
-        return _lower(lowering, uniform(bits or 0), is_final=True)
+        return lower(lowering, uniform(bits or 0), is_final=True)
 
     judge = Judge(reference, calibration, pooled, extra_margin_db + _RELOAD_MARGIN_DB * reloadable)
-    fixed, is_met = _narrowest(lowering, judge)
+    fixed, is_met = plainest(lowering, judge)
     if is_met and arch == "unrolled" and not keeps_trained:
         return cheapest_sparse(lowering, curriculum, judge, fixed)
     if is_met:
@@ -130,40 +125,6 @@ def quantize(
         cure += f", or choose a device whose multipliers take more than {operand_bits} bits"
     causes = "; ".join([f"the best is {judge.shortfall(fixed)}", *misfits])
     raise CheckFailed(f"{target} plus a safety margin is out of reach; {causes}: {cure}")
-
-
-def _narrowest(lowering: Lowering, judge: Judge) -> tuple[FixedNetwork, bool]:
-    """With plain ports, unless that misses the target or takes more DSP blocks."""
-
-    def search(lowering: Lowering) -> tuple[FixedNetwork, bool]:
-        return narrowest(lambda widths, is_final: _lower(lowering, widths, is_final), judge)
-
-    def cost(found: tuple[FixedNetwork, bool]) -> tuple[bool, int]:
-        layers, is_met = found[0].layers, found[1]
-        operand = max(each.signed_width for layer in layers for each in set(layer.inputs))
-        widths = np.array([operand, max(layer.weight_bits for layer in layers)])
-        return not is_met, int(np.prod(-(-widths // _DSP_OPERAND_BITS)))
-
-    found, has_grid = search(lowering), lowering.calibration.envelope.grid.any()
-    is_costly = cost(found) > (False, 1) if lowering.shares_formats else not found[1]
-    if is_costly and (lowering.shares_formats or has_grid) and not lowering.input_formats:
-        free = replace(lowering, shares_formats=False, follows_grid=False)
-        return min(found, search(free), key=cost)
-    return found
-
-
-def _lower(lowering: Lowering, widths: Widths, is_final: bool) -> FixedNetwork:
-    """Only a final network has real units, and is run on all the given rows."""
-    lowering = lowering if is_final else replace(lowering, unit_method=None)
-
-    def with_sums(sums: list[Span]) -> FixedNetwork:
-        if isinstance(lowering.network, QuantizedNetwork):
-            return with_trained_quantization(lowering.network, lowering, widths, sums)
-        return lowering.fixed(widths, sums)
-
-    fixed = without_overflow(with_sums, lowering.sums, lowering.calibration.given * is_final)
-    weight_bits = min(widths.weights, lowering.operand_bits)
-    return with_capacity(fixed, weight_bits) if lowering.spare > 1 else fixed
 
 
 def check_architecture(arch: str, sizes: Sequence[int], reloadable: bool = False) -> None:

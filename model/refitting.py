@@ -70,16 +70,14 @@ def refit(
         except CheckFailed as error:
             refusals.append(error)
     if not candidates:
-        raise refusals[-1]
+        missed = f"the target of {target} is missed, as " if target else ""
+        raise CheckFailed(f"{missed}{refusals[-1]}")
 
     def overflows(fixed: FixedNetwork) -> int:
         return sum(int(fixed.run(rows)[1].sum()) for rows in calibration.given)
 
     judge = Judge(network, calibration, built.logits)
-    best = min(candidates, key=lambda each: (overflows(each), -judge.surplus(each)))
-    if aim.max_error is not None and (error := judge.excess_error(best)):
-        raise CheckFailed(f"the target of {aim} is missed, with {error}: {_CURE}")
-    return best
+    return min(candidates, key=lambda each: (overflows(each), -judge.surplus(each)))
 
 
 def _fitted(

@@ -25,8 +25,8 @@ from .spans import UNBOUNDED, Span, sum_spans
 from .sparse_rounding import SparseRounding
 from .student import Student, Weigh
 
-_ROOM_TO_DRIFT = 1.25  # a neuron's range before its weights are refitted
-_HEADROOM = 1.05  # after, beyond rows that already have noise added
+_ROOM_TO_DRIFT = 0.125  # of a neuron's spread, before its weights are refitted
+_HEADROOM = 0.04  # after, beyond rows that already have noise added
 _MOST_BITS = 28
 _BIAS_BITS = 3  # below a neuron's LSB
 # A bit's noise and its LUTs balance at step² = this * cost / feel.
@@ -102,7 +102,7 @@ class SparseLowering:
             layers = [replace(_exact_layer(a, b, c), scales=scales) for a, b, c, scales in parts]
             return FixedNetwork(layers, lowering.pooled_outputs, lowering.head(layers[-1], bits))
 
-        return without_overflow(with_sums, rounded.sums, self._calibration.given)
+        return without_overflow(with_sums, rounded.sums, self._calibration.must_fit)
 
     def _sums(self, network: Network) -> list[Span]:
         return sum_spans(network, *self._must_fit)
@@ -116,7 +116,8 @@ class SparseLowering:
         ):
             scale = np.ones(len(layer.bias))
             if layer.activation == RELU and layer is not network.layers[-1]:
-                high = (safe.pooled() if calibration.is_sampled else seen).high * _ROOM_TO_DRIFT
+                span = safe.pooled() if calibration.is_sampled else seen
+                high = span.high + _ROOM_TO_DRIFT * span.spread
                 scale = np.maximum(high, np.maximum(1e-3 * seen.magnitude, 1e-30))
             weights = layer.weights * scales[-1][:, None] / scale
             layers.append(Layer(weights, layer.bias / scale, layer.activation))
@@ -158,7 +159,7 @@ class SparseLowering:
             np.sqrt(_STEP_FACTOR * price * (count + 3) / np.maximum(feel, 1e-200))
             for count, feel in zip([*readers, 0], felt, strict=True)
         ]
-        sums = [Span(x.low * _HEADROOM, x.high * _HEADROOM) for x in self._sums(network)]
+        sums = [x.widened(_HEADROOM * x.spread) for x in self._sums(network)]
         for index, (safe, scale) in enumerate(
             zip(self._calibration.sums, self._scales, strict=True)
         ):

@@ -64,7 +64,7 @@ def _allowed_loss(
     actual, flagged = judged(uniform).run(practice.rows)
     errors = (actual - lowering.network.predict(practice.rows)) * practice.weights
     loss = (errors[~flagged] ** 2).sum() / len(errors)
-    return float(np.clip(loss * 10 ** (judge.surplus(uniform) / 10), 0.01, 100))
+    return float(np.clip(loss * 10 ** (judge.surplus(uniform) / 10), 0.01, 3))
 
 
 def _rebalance(curriculum: Curriculum, surpluses: Floats) -> float:

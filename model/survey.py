@@ -1,6 +1,6 @@
 """What some rows tell about the inputs to come, and how far that can be trusted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,11 @@ class Survey:
         return self.sample[~self.outliers]
 
     def holding(self, rows: Floats) -> "Survey":
-        """With limits that hold these rows too."""
-        return replace(self, limits=self.limits.union(Span.of(rows)))
+        """With limits that hold these rows too. They count as seen only where they go far out."""
+        more, near = Span.of(rows), self.seen.widened(self.seen.spread / 4)
+        far = (more.low < near.low) | (more.high > near.high)
+        ends = np.where(far, astuple(self.seen.union(more)), astuple(self.seen))
+        return replace(self, seen=Span(*ends), limits=self.limits.union(more))
 
     @property
     def can_hold_out(self) -> bool:
@@ -62,6 +65,8 @@ def survey(network: Network, rows: Floats) -> Survey:
     doubt = np.ptp(usual, axis=0) * np.minimum(_DOUBT / np.minimum(worths, len(usual)), _MOST_DOUBT)
     doubt = np.maximum(doubt, _unexplored(network, usual))
     walls = _walls(sample, seen)
+    is_count = (grid == 1) & (seen.low >= 0) & (worth >= _ENOUGH_WORTH)
+    walls = Span(np.where(is_count, np.maximum(walls.low, 0), walls.low), walls.high)
 
     def limits(span: Span) -> Span:
         wide = with_headroom(span, usual).union(span.widened(doubt)).within(walls)
@@ -110,7 +115,8 @@ def find_outliers(network: Network, rows: Floats) -> Mask:
     sample = rows[:: -(-len(rows) // 2000)]
     middles = [np.median(sums, axis=0) for sums in ends(sample)]
     usual = np.quantile(distances(sample), _USUAL_SHARE, axis=0, method="lower")
-    usual[usual <= 1e-9 * distances(sample).max(axis=0)] = np.inf
+    is_constant = usual <= 1e-12 * np.append(np.linalg.norm(middles[0]), np.abs(middles[1]))
+    usual[is_constant] = np.inf
     blocks = row_blocks(len(rows), network.sizes)
     scores = np.concatenate([(distances(rows[block]) / usual).max(axis=1) for block in blocks])
     among_many = 3 * np.quantile(scores, _USUAL_SHARE, method="lower")

@@ -44,6 +44,10 @@ class Target:
     def __str__(self) -> str:
         return self._describe(astuple(self), "g")
 
+    @property
+    def classifies(self) -> bool:
+        return self.max_accuracy_drop is not None
+
     def check_outputs(self, count: int) -> None:
         if self.max_error is not None and len(self._limits) not in (1, count):
             raise InputError(f"largest error: give 1 or {count} values, not {len(self._limits)}")

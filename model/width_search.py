@@ -38,10 +38,7 @@ def narrowest(
     def hoped(widths: Widths) -> float:
         return -1.0 if widths in failed else rough(widths) - handicap
 
-    for _ in range(_ATTEMPTS):
-        widths = _fewest(hoped)
-        if rough(widths) < 0 or widths in failed:
-            break
+    while rough(widths := _fewest(hoped)) >= 0 and widths not in failed and len(failed) < _ATTEMPTS:
         fixed = lower(widths, True)
         if (surplus := judge.surplus(fixed, thorough=True)) >= 0:
             return fixed, True

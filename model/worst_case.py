@@ -20,19 +20,19 @@ from .formats import Codes, steps
 from .network import Network
 from .prequantized import QuantizedNetwork
 from .spans import Span
-from .synthetic import blends, varied_samples
+from .synthetic import varied_samples
 
 _MOST_OUTPUTS = 256  # the others keep the worst of the starting points
 _FULL_EFFORT_PARAMETERS = 20_000
-_BEYOND_FOUND = 1.1
+_BEYOND_FOUND, _BEYOND_MODELLED = 1.15, 1.05
 
 
 class Effort(Enum):
     """Starting points, climbers, and rounds of climbing."""
 
     GLANCE = (1200, 64, 0)
-    BRIEF = (3000, 96, 24)
-    THOROUGH = (8000, 256, 60)
+    BRIEF = (3000, 96, 20)
+    THOROUGH = (16000, 384, 80)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def worst_case(
     near = search.points
     if rounds:
         search.sharpen(rounds)
-    assured = np.maximum(modelled, _BEYOND_FOUND * search.found)
+    assured = np.maximum(_BEYOND_MODELLED * modelled, _BEYOND_FOUND * search.found)
     return WorstCase(search.found, assured, search.worst_input, near)
 
 
@@ -81,16 +81,22 @@ class _Search:
 
     def start(self, rows: Floats, known: Floats, count: int, climbers: int) -> None:
         far = varied_samples(self._limits, count // 2, seed=13)
-        # Where ports are far wider than the data, only points near it raise no flag.
-        between = [blends(rows, far, count // 6, most, seed=14) for most in (1.0, 0.2, 0.02)]
+        # Where ports are far wider than the data, the points with no flag may be at any distance.
+        rng, inputs = self._rng, len(self._steps)
+        near = rows[rng.integers(len(rows), size=len(far))]
+        shares = self._scales(len(far), self._limits.spread) / (self._limits.spread + self._steps)
+        between = near + (far - near) * np.minimum(shares * 4 ** rng.random((len(far), inputs)), 1)
         some = rows[:: -(-len(rows) * 4 // count)]
-        pool = self._limits.clip(np.vstack([far, *between, some, known]), self._grid)
+        pool = self._limits.clip(np.vstack([far, between, some, known]), self._grid)
         errors = self._errors(pool)
         unflagged = errors[:, 0] >= 0
         self._reach = Span.of(pool[unflagged] if unflagged.any() else pool).spread + self._steps
         chosen = np.argsort(-self.found, kind="stable")[:_MOST_OUTPUTS]
         self._each = min(max(climbers // len(chosen), 4), len(pool))
-        best = np.argsort(-errors[:, chosen], axis=0, kind="stable")[: self._each]
+        # The best, and ever fewer of the next, which may lie below other peaks.
+        ranks = np.arange(self._each)
+        ranks += ranks**4 * max(unflagged.sum() // 3 - len(ranks), 0) // len(ranks) ** 4
+        best = np.argsort(-errors[:, chosen], axis=0, kind="stable")[ranks]
         self.points, self.outputs = pool[best.T.ravel()], np.repeat(chosen, self._each)
 
     def climb(self, rounds: int) -> None:
@@ -108,7 +114,7 @@ class _Search:
             now = self._model.reach(trial, self.outputs)
             self.points = np.where((now > scores)[:, None], trial, self.points)
             scores = np.maximum(now, scores)
-        self._evolve(self._model.reach, rounds // 2, children=4)
+        self._evolve(self._model.reach, rounds, children=2)
 
     def modelled_peaks(self) -> Floats:
         peaks = np.zeros_like(self.found)
@@ -129,26 +135,34 @@ class _Search:
         self._evolve(error, rounds // 2, children=8)
 
     def _evolve(self, score: Callable[[Floats, Codes], Floats], rounds: int, children: int) -> None:
-        """Random moves of all sizes. Half way, each output's better points replace the others."""
+        """Random moves of all sizes. Twice, each output's better points replace the others."""
         rng, scores = self._rng, score(self.points, self.outputs)
         count, outputs = len(scores), np.tile(self.outputs, children)
         for number in range(rounds):
-            if number == rounds // 2:
+            if number in (rounds // 3, 2 * rounds // 3):
                 order = np.argsort(-scores.reshape(-1, self._each), axis=1, kind="stable")
                 kept = (
-                    order[:, np.arange(self._each) // 4] + np.arange(0, count, self._each)[:, None]
+                    order[:, np.arange(self._each) // 3] + np.arange(0, count, self._each)[:, None]
                 )
                 self.points, scores = self.points[kept.ravel()], scores[kept.ravel()]
             trials = np.tile(self.points, (children, 1))
-            sizes = self._reach * 10 ** rng.uniform(-3, -0.3, (len(trials), 1)) + self._steps / 2
+            sizes = self._scales(len(trials), self._reach)
             dice = rng.random(trials.shape, dtype=np.float32)
             chances = len(self._steps) ** -rng.random((len(trials), 1))
-            trials += np.where(dice < chances, (dice / chances - 0.5) * 4 * sizes, 0)
+            trials += np.where(dice < chances, (dice / chances - 0.5) * 2 * sizes, 0)
+            # Differences between an output's points follow the shape of the unflagged region.
+            first = np.arange(count) // self._each * self._each
+            one, other = self.points[first + rng.integers(self._each, size=(2, count))]
+            trials[:count] = self.points + rng.random((count, 1)) ** 2 * (one - other)
             trials = self._limits.clip(trials, self._grid)
             tried = score(trials, outputs)
             best = tried.reshape(children, count).argmax(axis=0) * count + np.arange(count)
             self.points = np.where((tried[best] > scores)[:, None], trials[best], self.points)
             scores = np.maximum(tried[best], scores)
+
+    def _scales(self, count: int, most: Floats) -> Floats:
+        """A distance for each input: from one step to `most`, evenly on a logarithmic scale."""
+        return self._steps * (1 + most / self._steps) ** self._rng.random((count, 1)) ** 0.6
 
     def _errors(self, rows: Floats) -> Floats:
         """Each output's true error, or -1 with the flag. Keeps the largest."""

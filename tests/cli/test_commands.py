@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from neurofab.cli import main
-from neurofab.flow import BuildFolder
+from neurofab.flow import BuildFolder, save_model
 from neurofab.model import load
-from support import ROOT, plain_integers, snapshot
+from support import ROOT, plain_integers, random_network, snapshot
 
 MODEL, DATA = ROOT / "examples/digits/digits.onnx", ROOT / "examples/digits/digits.csv"
 TABLE = np.loadtxt(DATA, delimiter=",")
@@ -147,3 +147,16 @@ def test_names_that_look_like_code_stay_text(tmp_path, capsys):
     assert "&lt;b&gt;2 x*/&#34;.onnx7" in page and "<b>2 x" not in page
     if compiler := shutil.which("cc"):
         subprocess.run([compiler, "-fsyntax-only", "-Werror", tmp_path / "b_2_x.h"], check=True)
+
+
+def test_build_prints_a_short_verdict(tmp_path, capsys):
+    save_model(random_network([3, 8, 2]), tmp_path / "net.onnx")
+    ports = ["--input-range=-1:1", "--input-format", "Q2.14,Q2.14,Q4.12", "--output-offset", "-5,5"]
+    arguments = ["build", tmp_path / "net.onnx", *ports, "--max-error", "0.01,0.1", "--no-sim"]
+    assert main([*map(str, arguments), "-o", str(tmp_path / "net")]) == 0
+    lines = {line[:12].strip(): line[13:] for line in capsys.readouterr().out.splitlines()}
+    assert len(lines) < 12 and "Top-1" not in lines
+    assert lines["Inputs"].endswith("[0..1]=Q2.14, [2]=Q4.12")
+    assert "an error of 0.01, 0.1" in lines["Accuracy"] and "stated range" in lines["Worst input"]
+    wanted = load(tmp_path / "net.onnx").predict([0, 0, 0]) + np.array([-5, 5])
+    assert BuildFolder(tmp_path / "net").fixed.predict([0, 0, 0]) == pytest.approx(wanted, abs=0.1)

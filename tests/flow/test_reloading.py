@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -105,3 +106,56 @@ def test_a_device_limits_multipliers_and_their_width(tmp_path):
         flow.build(network, rows, tmp_path, bits=18, **options)
     with pytest.raises(CheckFailed, match="block RAM"):
         flow.build(random_network([16, 200, 200, 4]), rows, tmp_path, **options)
+
+
+def rescaled(network, factor):
+    """The same function, with the first hidden layer `factor` times as large."""
+    first, second, *rest = network.layers
+    first = replace(first, weights=first.weights * factor, bias=first.bias * factor)
+    return replace(network, layers=[first, replace(second, weights=second.weights / factor), *rest])
+
+
+@pytest.mark.parametrize("factor", [1 / 16, 16])
+@pytest.mark.parametrize("options", [{"bits": 16}, {"sqnr": 45}])
+def test_the_same_function_at_another_scale_keeps_its_accuracy(tmp_path, options, factor):
+    network, rows = random_network([8, 16, 3]), random_rows(1000, 8)
+    old = flow.build(network, rows, tmp_path / "old", reloadable=True, simulate=False, **options)
+    new = flow.reload(old.folder, rescaled(network, factor), tmp_path / "new", rows)
+    assert new.comparison.sqnr_db > old.comparison.sqnr_db - 3
+    assert new.comparison.layers[1].sqnr_db > 40  # its scales are accounted for
+    assert flow.simulate(new.folder, vectors=20).vectors == 20
+
+
+def test_weights_that_would_be_clipped_are_refused_even_with_no_target(tmp_path):
+    network, rows = random_network([8, 16, 3], "tanh"), random_rows(1000, 8)
+    flow.build(network, rows, tmp_path / "old", reloadable=True, bits=16, simulate=False)
+    with pytest.raises(CheckFailed, match=r"layer 1 has weights .* times as large"):
+        flow.reload(tmp_path / "old", network.scaled(input_scale=8), tmp_path / "new")
+
+
+def test_a_reload_keeps_the_largest_error_in_the_built_range(tmp_path):
+    network, rows = random_network([3, 8, 2]), random_rows(500, 3) / 20
+    options = {"max_error": [0.05, 0.1], "input_range": (-2, 2), "output_offset": 3}
+    flow.build(network, rows, tmp_path / "old", reloadable=True, simulate=False, **options)
+    other = random_network([3, 8, 2], seed=1)
+    new = flow.reload(tmp_path / "old", other, tmp_path / "new")
+    assert new.manifest["accuracy"]["envelope"]["input_range"] == [[-2, 2]] * 3
+    wide = np.random.default_rng(0).uniform(-2, 2, (50_000, 3))
+    outputs, flagged = flow.BuildFolder(new.folder).fixed.run(wide)
+    assert (np.abs(outputs - other.predict(wide) - 3)[~flagged] <= [0.05, 0.1]).all()
+
+
+def test_a_core_that_promised_only_its_rows_still_reloads_with_a_warning(tmp_path):
+    network, rows = random_network([3, 8, 2]), random_rows(500, 3) / 20
+    options = {"input_range": (-0.2, 0.2), "input_format": "Q6.10", "max_error": 0.01}
+    old = flow.build(network, rows, tmp_path / "old", reloadable=True, simulate=False, **options)
+    manifest = json.loads(json.dumps(old.manifest))
+    manifest["accuracy"]["envelope"]["input_range"] = None  # so all that the ports take
+    manifest["accuracy"]["target"]["max_error"] = 1.3 * old.comparison.max_error
+    (old.folder / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(CheckFailed, match="in the envelope: build a new core"):
+        flow.reload(old.folder, network, tmp_path / "new")
+    del manifest["promise"], manifest["accuracy"]["envelope"]
+    (old.folder / "manifest.json").write_text(json.dumps(manifest))
+    new = flow.reload(old.folder, network, tmp_path / "new")
+    assert "holds on the rows only" in new.manifest["accuracy"]["warnings"][0]

@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 
 from neurofab import flow
-from neurofab.flow.fitting import Fit
-from neurofab.flow.report import report
 from neurofab.flow.report_stages import trace_stages
-from neurofab.model import Layer, quantize
+from neurofab.model import Dataset, Layer, quantize
 from neurofab.model.accuracy import compare
-from neurofab.model.data import Dataset
 from neurofab.model.prequantized import QuantizedNetwork, Rounding
 from support import random_network, random_rows
 
@@ -78,10 +75,7 @@ def test_the_page_stands_alone_and_repeats(tmp_path):
 
 def test_names_stay_text(tmp_path):
     names = ['<b>2 x*/".onnx', "</table><script>", "{{ 1 }} &amp; µA"]
-    built = flow.build(NETWORK, ROWS, tmp_path, simulate=False)
-    folder = flow.BuildFolder(tmp_path, {**built.manifest, "input_names": names})
-    fit = Fit(folder.network, folder.fixed, built.comparison, ROWS[:100], True, "rows")
-    page = Page(report(folder, fit, None, None))
+    page = page_of(flow.build(NETWORK, Dataset(ROWS, input_names=names), tmp_path, simulate=False))
     assert set(names) <= set(page.texts) and "script" not in page.tags
 
 
