@@ -185,13 +185,23 @@ class _Regions:
                 region = self._side("uniform samples between the rows", judged, uniform, target)
                 relief = region.relief_db + BOX_RELIEF_DB * trust
                 yield replace(region, relief_db=relief, must_fit=not trust)
+        if not (trust or self.stated):
+            # The rows to come may be anywhere that the ports take, well past the limits.
+            ports = _port_span(found.usual_limits)
+            judged, practice = (self._towards(ports, count, seed) for seed in (11, 12))
+            region = self._side("other inputs that the ports take", judged, practice, self.target)
+            yield replace(region, must_fit=False)
         if self.target.max_error is not None:
-            pairs = zip(found.limits.low, found.limits.high, strict=True)
-            ports = self.stated or format_span([Format.covering(*each, 16) for each in pairs])
-            far = varied_samples(ports, count)
-            practice = np.vstack([far[::2], blends(found.usual, far, count // 2, 1.0, seed=11)])
+            ports = self.stated or _port_span(found.limits)
+            practice = np.vstack(
+                [varied_samples(ports, count // 2), self._towards(ports, count // 2, seed=13)]
+            )
             limit = Target(max_error=self.target.max_error)
             yield Region("the envelope", (), practice, limit, must_fit=bool(self.stated))
+
+    def _towards(self, box: Span, count: int, seed: int) -> Floats:
+        rows = blends(self.found.usual, box.sample(count, seed), count, 1.0, seed)
+        return box.clip(rows, self.found.grid)
 
     @property
     def _side_rows(self) -> int:
@@ -200,3 +210,8 @@ class _Regions:
     def _side(self, name: str, judged: Floats, practice: Floats, target: Target) -> Region:
         relief = faintness_db(self.network, self.found.usual, judged, self.pooled)
         return Region(name, (judged,), practice, target, relief)
+
+
+def _port_span(limits: Span) -> Span:
+    pairs = zip(limits.low, limits.high, strict=True)
+    return format_span([Format.covering(low, high, 16) for low, high in pairs])

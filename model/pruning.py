@@ -23,7 +23,8 @@ def remove_predictable_neurons(student: Student, practice: Practice, price: floa
         worth = price * _LUTS_PER_WEIGHT * (len(before.weights) + len(layer.bias))
         kept = np.ones(len(mean), dtype=bool)
         while kept.sum() > 1:
-            losses = np.where(kept, felt / np.maximum(np.diag(precision), 1e-300), np.inf)
+            own = np.diag(precision)
+            losses = np.divide(felt, own, out=np.full(len(own), np.inf), where=kept & (own > 0))
             neuron = int(losses.argmin())
             if losses[neuron] > worth:
                 break

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from neurofab import flow
 from neurofab.model import CheckFailed, InputError, Layer, Network, quantize, sqnr_db
 from neurofab.model.envelope import Envelope
-from neurofab.model.spans import Span
+from neurofab.model.spans import Span, format_span
 from neurofab.model.sparse_search import unshared_luts
 from neurofab.model.survey import survey
 from neurofab.model.worst_case import Effort, worst_case
@@ -146,6 +146,12 @@ def test_a_short_log_gets_headroom_and_is_not_called_held_out(tmp_path, arch):
     assert not accuracy["held_out"] and "so alike" in accuracy["basis"]
     assert unflagged_db(NETWORK, fixed, fresh) >= 30
     assert fixed.run(fresh)[1].mean() < (0.02 if arch == "folded" else 0.3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_very_few_rows_all_that_the_ports_take_is_right_or_flagged(seed):
+    fixed = quantize(NETWORK, slow(30, seed), arch="unrolled")
+    assert unflagged_db(NETWORK, fixed, format_span(fixed.input_formats).sample(50_000, 0)) >= 33
 
 
 @both_cores
