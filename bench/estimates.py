@@ -11,9 +11,9 @@ import numpy as np
 from common import report
 from random_networks import random_network
 
-from neurofab.flow.synthesis import synthesize_files
+from neurofab.flow.synthesis.job import synthesize_files
 from neurofab.hw import FoldedCore, plan_folded, to_verilog
-from neurofab.hw.estimate import LUTS_PER, PARTS, count_parts, estimate
+from neurofab.hw.cost.estimate import LUTS_PER, PARTS, count_parts, estimate
 from neurofab.model import quantize
 
 FITTED, HELD_OUT = range(14), range(100, 108)

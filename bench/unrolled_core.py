@@ -13,7 +13,7 @@ from common import ROOT, public_model, report
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from neurofab import flow
-from neurofab.flow.synthesis import synthesize_files
+from neurofab.flow.synthesis.job import synthesize_files
 from neurofab.hw import Design, plan_folded, plan_unrolled
 from neurofab.model import load, read_data, sqnr_db
 from neurofab.sim import FloatReference, verify_network

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import flow
 from ..flow.model_files import is_onnx
-from ..model.exporting import activation_list
+from ..model.interchange.exporting import activation_list
 from ..model.progress import log
 from . import exploration_text, text, training_text
 

@@ -1,6 +1,6 @@
 """A sweep as text for a terminal."""
 
-from ..flow.exploration import Exploration
+from ..flow.exploration.sweep import Exploration
 from .text import facts, table
 
 _HEADER = ["#", "arch", "target", "SQNR dB", "multipliers", "latency", "interval"]

@@ -7,11 +7,11 @@ from ..flow.delivery import Build
 from ..flow.evaluation import Summary
 from ..flow.hardware import IMAGE
 from ..flow.lone_unit import PLOT, UnitBuild
-from ..flow.report import REPORT
-from ..flow.synthesis import Synthesis
+from ..flow.report.page import REPORT
+from ..flow.synthesis.job import Synthesis
 from ..model.accuracy import Comparison
 from ..model.formats import Format, describe_formats
-from ..model.target import Target
+from ..model.quantizer.promise.target import Target
 from ..sim.verify import Verification
 from ..sim.verify_unit import UnitVerification
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..flow.training import Score, Training
-from ..model.exporting import activation_list
+from ..model.interchange.exporting import activation_list
 from ..model.network import Network
 
 _TITLES = {

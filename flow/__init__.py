@@ -3,14 +3,14 @@
 from .building import build
 from .delivery import Build
 from .evaluation import compare, inspect, predict
-from .exploration import Exploration, explore
-from .folder import BuildFolder
+from .exploration.sweep import Exploration, explore
+from .folder.build_folder import BuildFolder
 from .lone_unit import activation
 from .model_files import save_model
 from .options import BuildOptions
 from .reloading import reload
 from .simulation import simulate
-from .synthesis import synthesize
+from .synthesis.job import synthesize
 from .training import train
 
 __all__ = [

@@ -4,23 +4,23 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..hw.estimate import estimate
+from ..hw.cost.estimate import estimate
 from ..hw.verilog import check_module_name, module_name_for
 from ..model.activations import Floats
-from ..model.columns import Column, ColumnList, Columns
 from ..model.data import Dataset
+from ..model.data.columns import Column, ColumnList, Columns
 from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.progress import log
-from ..model.quantizer import check_architecture, quantize, reference_network
+from ..model.quantizer.quantize import check_architecture, quantize, reference_network
 from .delivery import Build, deliver
 from .fitting import Fit, fit
-from .folder import interface_entries
+from .folder.build_folder import interface_entries
+from .folder.staging import staged
 from .hardware import design_for, write_image
 from .inputs import Activations, Data, Model, open_data, open_model
 from .integration import integration_files
 from .options import BuildOptions
-from .staging import staged
 
 
 def build(

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..model.accuracy import Comparison
 from ..model.progress import log
+from ..model.quantizer.promise.target import Target
 from ..model.storage import save
-from ..model.target import Target
 from ..sim.verify import Verification
 from .fitting import Fit
-from .folder import FIXED, FLOAT, ROWS, BuildFolder
-from .report import REPORT, report
+from .folder.build_folder import FIXED, FLOAT, ROWS, BuildFolder
+from .folder.staging import Staging
+from .report.page import REPORT, report
 from .simulation import simulate_network
-from .staging import Staging
 
 _KEPT_VALUES = 500_000  # of the measured rows, which the folder keeps for later simulations
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from ..model import accuracy
 from ..model.activations import Floats
-from ..model.columns import Column, ColumnList, Columns
+from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import InputError
 from ..model.fixed import FixedNetwork
-from ..model.heads import Argmax
 from ..model.network import row_blocks
 from ..model.progress import progress_bar
-from .folder import BuildFolder, is_build_folder
+from ..model.units.heads import Argmax
+from .folder.build_folder import BuildFolder, is_build_folder
+from .folder.replacement import replacing, replacing_all
 from .inputs import Activations, Data, Model, open_data, open_model
-from .replacement import replacing, replacing_all
 
 
 @dataclass(frozen=True)

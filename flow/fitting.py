@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 
 from ..model.accuracy import Comparison, compare
 from ..model.activations import Floats
-from ..model.audit import Audit, Auditor, Shortfall
-from ..model.calibration import SAMPLED_ROWS, require_inputs
 from ..model.data import Dataset
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.progress import log
-from ..model.spans import parse_span
-from ..model.survey import ENOUGH_ROWS, Survey, held_out_rows, survey
-from ..model.target import Target
+from ..model.quantizer.promise.audit import Audit, Auditor, Shortfall
+from ..model.quantizer.promise.calibration import SAMPLED_ROWS, require_inputs
+from ..model.quantizer.promise.spans import parse_span
+from ..model.quantizer.promise.survey import ENOUGH_ROWS, Survey, held_out_rows, survey
+from ..model.quantizer.promise.target import Target
 
 _RETRIES = 3
 _MOST_STRAGGLERS = 0.02  # of the held-out rows, outside the limits that the others give

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from ..hw.cost.devices import Device, misfit
+from ..hw.cost.estimate import estimate
 from ..hw.design import Design
-from ..hw.devices import Device, misfit
-from ..hw.estimate import estimate
-from ..hw.planner import DEFAULT_MULTIPLIERS, Plan, plan_folded, plan_for_interval
-from ..hw.unrolled_plan import DEFAULT_CLOCK_MHZ, UnrolledPlan, plan_unrolled
+from ..hw.folded.planner import DEFAULT_MULTIPLIERS, Plan, plan_folded, plan_for_interval
+from ..hw.unrolled.plan import DEFAULT_CLOCK_MHZ, UnrolledPlan, plan_unrolled
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
+from .folder.staging import Staging
 from .integration import image_header
 from .options import BuildOptions
-from .staging import Staging
 
 IMAGE = "weights.bin"
 

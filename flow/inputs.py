@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.columns import ALL_COLUMNS, Columns
 from ..model.data import Dataset, read_data
-from ..model.input_names import find_inputs
-from ..model.loading import Model, load
+from ..model.data.columns import ALL_COLUMNS, Columns
+from ..model.data.input_names import find_inputs
+from ..model.interchange.loading import Model, load
 from ..model.network import Network, as_rows
 
 Data = str | Path | Dataset | ArrayLike

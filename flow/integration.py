@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..hw.bus.registers import START, LoadStatus, Register, RegisterMap, Status
 from ..hw.interface import Interface
-from ..hw.registers import START, LoadStatus, Register, RegisterMap, Status
 from .templating import render
 
 

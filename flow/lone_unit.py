@@ -6,16 +6,16 @@ from typing import Any
 
 from ..hw.units import ActivationUnit
 from ..hw.verilog import check_module_name, module_name_for, to_verilog
-from ..model.approximation import Function, UnitError, approximate, measure_error, resolve
 from ..model.formats import Format
-from ..model.plan_unit import PlanUnit
 from ..model.progress import log
 from ..model.storage import save
-from ..model.units import Unit
+from ..model.units.approximation import Function, UnitError, approximate, measure_error, resolve
+from ..model.units.plan import PlanUnit
+from ..model.units.unit import Unit
 from ..sim.verify_unit import UnitVerification, verify_unit
-from .manifest import UNIT
-from .plots import unit_plot
-from .staging import staged
+from .folder.manifest import UNIT
+from .folder.staging import staged
+from .report.plots import unit_plot
 
 PLOT = "plot.svg"
 

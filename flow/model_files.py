@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from ..model.errors import InputError
-from ..model.exporting import in_float32, onnx_bytes, uz_nn_files, uz_nn_names
+from ..model.interchange.exporting import in_float32, onnx_bytes, uz_nn_files, uz_nn_names
 from ..model.network import Network
-from .replacement import replacing_all
+from .folder.replacement import replacing_all
 
 
 def is_onnx(path: str | Path) -> bool:

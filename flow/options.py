@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hw.devices import Device, device_named
+from ..hw.cost.devices import Device, device_named
 from ..model.errors import InputError
 from ..model.network import SCALING
-from ..model.quantizer import Formats
-from ..model.target import Target, target_for
+from ..model.quantizer.promise.target import Target, target_for
+from ..model.quantizer.quantize import Formats
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from ..model.activations import Floats
-from ..model.columns import Column, ColumnList, Columns
 from ..model.data import Dataset
+from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.network import Layer
-from ..model.refitting import refit
+from ..model.quantizer.refitting import refit
 from ..model.storage import save
 from .delivery import Build, deliver
 from .fitting import Duty, Fit, fit
-from .folder import INITIAL, BuildFolder
+from .folder.build_folder import INITIAL, BuildFolder
+from .folder.staging import staged
 from .hardware import write_image
 from .inputs import Activations, Data, Model, open_data, open_model
-from .staging import staged
 
 _NOTABLE_LOSS_DB = 6.0
 

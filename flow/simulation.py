@@ -9,8 +9,8 @@ from ..model.accuracy import judged
 from ..model.fixed import FixedNetwork
 from ..sim.verify import FloatReference, Reload, Verification, verify_network
 from ..sim.verify_unit import UnitVerification, verify_unit
-from .folder import BuildFolder
-from .shipped_image import shipped_image
+from .folder.build_folder import BuildFolder
+from .folder.shipped_image import shipped_image
 
 
 def simulate(

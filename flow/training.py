@@ -9,14 +9,14 @@ import numpy as np
 
 from ..model.accuracy import predicted_class
 from ..model.activations import LINEAR, Floats
-from ..model.cases import read_cases
-from ..model.columns import Column, ColumnList, Columns
 from ..model.data import Dataset
+from ..model.data.cases import read_cases
+from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import InputError
-from ..model.exporting import in_float32
-from ..model.loading import parse_activations
+from ..model.interchange.exporting import in_float32
+from ..model.interchange.loading import parse_activations
 from ..model.network import Layer, Network
-from ..model.training import Recipe, fit_network, initial_network
+from ..model.training.trainer import Recipe, fit_network, initial_network
 from .inputs import Data, open_data
 from .model_files import check_destination, save_model
 

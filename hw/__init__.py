@@ -1,17 +1,17 @@
 """Amaranth components for cores and activation units, their schedules, and Verilog export."""
 
-from .axi_lite import AxiLiteTop
-from .axi_stream import AxiStreamTop
+from .bus.axi_lite import AxiLiteTop
+from .bus.axi_stream import AxiStreamTop
 from .design import Design
-from .folded import FoldedCore
+from .folded.core import FoldedCore
+from .folded.mac import Mac
+from .folded.planner import Plan, plan_folded, plan_for_interval
+from .folded.requantizer import FinishSet, Requantizer
 from .interface import Interface
-from .mac import Mac
-from .planner import Plan, plan_folded, plan_for_interval
 from .ports import Port
-from .requantizer import FinishSet, Requantizer
 from .units import ActivationUnit
-from .unrolled import UnrolledCore
-from .unrolled_plan import UnrolledPlan, plan_unrolled
+from .unrolled.core import UnrolledCore
+from .unrolled.plan import UnrolledPlan, plan_unrolled
 from .verilog import to_verilog
 
 __all__ = [

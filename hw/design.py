@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from ..model.fixed import FixedNetwork
-from .axi_lite import BUS_LATENCY, AxiLiteTop
-from .axi_stream import AxiStreamTop
-from .folded import FoldedCore
+from .bus.axi_lite import BUS_LATENCY, AxiLiteTop
+from .bus.axi_stream import AxiStreamTop
+from .bus.registers import RegisterMap
+from .folded.core import FoldedCore
+from .folded.planner import Plan
+from .folded.tables import weight_image
 from .interface import Interface
-from .planner import Plan
-from .registers import RegisterMap
-from .tables import weight_image
-from .unrolled import UnrolledCore
-from .unrolled_plan import UnrolledPlan
+from .unrolled.core import UnrolledCore
+from .unrolled.plan import UnrolledPlan
 from .verilog import to_verilog
 
 

@@ -10,10 +10,10 @@ from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from ..model.formats import Codes
-from ..model.heads import Argmax, Head, Softmax
+from ..model.units.heads import Argmax, Head, Softmax
 from .elastic import Elastic, tree_depth
+from .folded.schedule import FIFO_LATENCY
 from .logic import Staged, fields, resized, wire
-from .schedule import FIFO_LATENCY
 from .streams import beat_layout
 from .units import ActivationUnit, default_latency
 

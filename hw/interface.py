@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..model.formats import list_formats
+from .bus.registers import RegisterMap
 from .ports import Port
-from .registers import RegisterMap
 
 
 @dataclass(frozen=True)

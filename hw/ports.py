@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..model.formats import Codes, Format
-from ..model.port_formats import lane_width
+from ..model.quantizer.port_formats import lane_width
 from .logic import pack_words
 
 

@@ -11,8 +11,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..model.errors import InputError
 from ..model.formats import signed_width
-from ..model.plan_unit import PlanUnit
-from ..model.units import Mirror, Ramp, SegmentUnit, Unit, shift_down
+from ..model.units.plan import PlanUnit
+from ..model.units.unit import Mirror, Ramp, SegmentUnit, Unit, shift_down
 from .logic import Pipeline, Staged, lookup, pack_words, resized, saturate, shape_of, wire
 
 MAX_LATENCY = 64

@@ -14,7 +14,7 @@ from amaranth.hdl import ClockDomain, Module, Value
 
 from ..model.errors import InputError
 from ..model.progress import log
-from .vivado import port_attributes
+from .bus.vivado import port_attributes
 
 # Reserved in Verilog or SystemVerilog, since many tools read .v files as the latter.
 _KEYWORDS = frozenset(

@@ -2,14 +2,14 @@
 
 from .accuracy import Comparison, compare, sqnr_db
 from .activations import Activation
-from .approximation import approximate
 from .data import Dataset, read_data
 from .errors import CheckFailed, InputError
 from .fixed import Finish, FixedLayer, FixedNetwork
 from .formats import Format
-from .loading import load
+from .interchange.loading import load
 from .network import Layer, Network
-from .quantizer import quantize
+from .quantizer.quantize import quantize
+from .units.approximation import approximate
 
 __all__ = [
     "Activation",

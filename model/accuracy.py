@@ -7,8 +7,8 @@ import numpy as np
 from .activations import Floats, softmax
 from .fixed import FixedNetwork
 from .formats import Codes, describe_formats, steps
-from .heads import Argmax
 from .network import Network, as_rows, row_blocks
+from .units.heads import Argmax
 
 EXACT_DB = 300.0  # stands for no error at all
 

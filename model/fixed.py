@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from .activations import Activation, Floats
 from .errors import InputError
 from .formats import Codes, Format, code_limits, signed_width, steps
-from .heads import Head
 from .inference import Engine
 from .network import as_rows, row_blocks
-from .units import Unit
+from .units.heads import Head
+from .units.unit import Unit
 
 MAX_SUM = 1 << 61  # leaves int64 room for the rounding half
 MIN_SHIFT, MAX_SHIFT = -28, 61

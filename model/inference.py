@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from .activations import Floats
 from .formats import MAX_WIDTH, Codes, code_limits, round_half_up, steps
-from .heads import Head
 from .network import row_blocks
-from .units import Unit
+from .units.heads import Head
+from .units.unit import Unit
 
 if TYPE_CHECKING:
     from .fixed import FixedLayer

@@ -18,11 +18,11 @@ from .activations import Activation
 from .errors import InputError
 from .fixed import Capacity, Finish, FixedLayer, FixedNetwork
 from .formats import Format
-from .heads import Argmax, Softmax
 from .network import Layer, Network
-from .plan_unit import PlanUnit
 from .prequantized import QuantizedNetwork, Rounding
-from .units import Mirror, Ramp, SegmentUnit, SlopeProduct
+from .units.heads import Argmax, Softmax
+from .units.plan import PlanUnit
+from .units.unit import Mirror, Ramp, SegmentUnit, SlopeProduct
 
 _CLASSES: dict[str, Any] = {
     each.__name__: each

@@ -6,7 +6,7 @@ from typing import Any
 import cocotb
 from cocotb.triggers import ClockCycles
 
-from ..hw.registers import START, LoadStatus, Register, Status
+from ..hw.bus.registers import START, LoadStatus, Register, Status
 from ..model.errors import CheckFailed
 from .bus_driver import BusDriver
 from .checker import Checker

@@ -8,8 +8,8 @@ from typing import Any
 from cocotb.triggers import ClockCycles, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
+from ..hw.bus.registers import START, LoadStatus, Register, Status
 from ..hw.interface import Interface
-from ..hw.registers import START, LoadStatus, Register, Status
 from ..model.errors import CheckFailed
 from .driver import PERIOD_NS, Response, current_cycle, pin
 from .harness import read, tick

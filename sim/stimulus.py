@@ -8,7 +8,7 @@ from ..hw.ports import Port
 from ..model.activations import Floats
 from ..model.fixed import FixedNetwork
 from ..model.formats import Codes, code_limits
-from ..model.spans import Span, corner_rows
+from ..model.quantizer.promise.spans import Span, corner_rows
 
 DATA, EXTREME, WORST_CASE, RANDOM = "data row", "extreme", "worst case", "random"
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..model.errors import InputError
 from ..model.formats import Format
 from ..model.progress import log
-from ..model.units import Unit
+from ..model.units.unit import Unit
 from .runner import run_bench
 from .simulators import default_simulator
 

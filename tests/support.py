@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from neurofab.flow.tools import tool_command
+from neurofab.flow.synthesis.tools import tool_command
 from neurofab.hw import Design
 from neurofab.model import (
     Activation,

@@ -7,7 +7,7 @@ import pytest
 
 from neurofab import flow
 from neurofab.model import InputError, load, sqnr_db
-from neurofab.model.survey import held_out_rows
+from neurofab.model.quantizer.promise.survey import held_out_rows
 from support import random_network, random_rows, snapshot
 
 NETWORK, ROWS = random_network([3, 8, 2]), random_rows(400, 3)

@@ -10,7 +10,7 @@ import pytest
 
 from neurofab import flow
 from neurofab.flow.integration import image_header
-from neurofab.flow.tools import tool_command
+from neurofab.flow.synthesis.tools import tool_command
 from neurofab.model import InputError
 from neurofab.model.activations import DEFINITIONS
 from support import random_network

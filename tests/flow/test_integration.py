@@ -6,7 +6,7 @@ import pytest
 
 from neurofab.flow.integration import image_header, integration_files
 from neurofab.hw import AxiStreamTop, FoldedCore, Interface, Port, plan_folded, to_verilog
-from neurofab.hw.registers import RegisterMap
+from neurofab.hw.bus.registers import RegisterMap
 from neurofab.model import Format, quantize
 from neurofab.sim.simulators import ensure_simulator
 from support import random_network, random_rows

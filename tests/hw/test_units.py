@@ -6,7 +6,7 @@ from neurofab import flow
 from neurofab.cli import main
 from neurofab.hw import ActivationUnit, plan_folded, to_verilog
 from neurofab.model import approximate, load, quantize
-from neurofab.model.plan_unit import has_plan
+from neurofab.model.units.plan import has_plan
 from neurofab.sim.verify_unit import verify_unit
 from support import FUNCTIONS, formats, random_network, random_rows, verify_plan
 

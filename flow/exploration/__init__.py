@@ -1,0 +1,1 @@
+"""Sweeping accuracy, architecture and multipliers."""

@@ -1,0 +1,122 @@
+"""One point of a sweep: how a worker works it out, and which points no other beats."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...hw.cost.devices import misfit
+from ...hw.cost.estimate import estimate
+from ...model.data import Dataset
+from ...model.errors import CheckFailed
+from ...model.network import Network
+from ..building import fit_options
+from ..fitting import Fit
+from ..hardware import design_for
+from ..options import BuildOptions
+from ..synthesis.job import synthesize_files
+
+Record = dict[str, Any]  # what a worker returns, and what is kept as JSON
+
+
+@dataclass(frozen=True)
+class Point:
+    """Accuracy is measured on the data, and cycles are exact. `resources` says how cells are."""
+
+    arch: str
+    target: str
+    sqnr_db: float
+    max_error: float
+    held_out: bool
+    multipliers: int
+    latency_cycles: int
+    interval_cycles: int
+    luts: int
+    dsps: int
+    block_rams: int
+    resources: str  # "estimated" or "measured"
+    exceeds: list[str]  # the limits that it breaks
+    on_front: bool
+    choices: dict[str, Any]  # `flow.build(model, data, **choices)` builds it
+    command: str | None  # the same for a shell, if model and data are files
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a worker needs, as it may not see the user's files."""
+
+    network: Network
+    dataset: Dataset
+    top: str
+
+    def planned(self, variants: Sequence[BuildOptions]) -> list[Record]:
+        """`variants` differ only in their multipliers, so they share a quantisation."""
+
+        @cache
+        def fitted(device: str | None) -> Fit | CheckFailed:
+            try:
+                return fit_options(self.network, self.dataset, replace(variants[0], device=device))
+            except CheckFailed as error:
+                return error
+
+        def planned(options: BuildOptions) -> Record:
+            # `build --device` narrows a folded core's operands, and shrinks or refuses a core that
+            # is too large. So a point is built for the device only if it fits as it stands.
+            device, limit = options.part, options.device if options.arch == "folded" else None
+            if device and (options.multipliers or 0) <= device.dsps:
+                record = self._record(fitted(limit), options, limit_to_device=True)
+                if record:
+                    return record
+            return self._record(fitted(None), options, limit_to_device=False)
+
+        return [planned(options) for options in variants]
+
+    def synthesized(self, variants: Sequence[BuildOptions], family: str) -> list[Record]:
+        (options,) = variants
+        design = design_for(
+            fit_options(self.network, self.dataset, options).fixed, self.top, options
+        )
+        with tempfile.TemporaryDirectory(prefix="neurofab-explore-") as name:
+            source = Path(name, "core.v")
+            source.write_text(design.verilog(), encoding="utf-8", newline="\n")
+            return [asdict(synthesize_files([source], self.top, family))]
+
+    def _record(
+        self, result: Fit | CheckFailed, options: BuildOptions, limit_to_device: bool
+    ) -> Record:
+        """Empty if it is limited to the device, and that cannot be had."""
+        if isinstance(result, CheckFailed):
+            return {} if limit_to_device else {"error": str(result)}
+        design = design_for(result.fixed, self.top, replace(options, device=None))
+        device, cells = options.part, estimate(design.plan, family_of(options))
+        if limit_to_device and device and misfit(device, cells):
+            return {}
+        return {
+            "device": options.device if limit_to_device else None,
+            "sqnr_db": result.comparison.sqnr_db,
+            "max_error": result.comparison.max_error,
+            "held_out": result.held_out,
+            "multipliers": design.interface.multipliers,
+            "latency_cycles": design.interface.latency,
+            "interval_cycles": design.interface.interval,
+            "luts": cells.luts,
+            "dsps": cells.dsps,
+            "block_rams": cells.block_rams,
+        }
+
+
+def family_of(options: BuildOptions) -> str:
+    return options.part.family if options.part else "xc7"
+
+
+def pareto_front(costs: Sequence[Sequence[float]]) -> list[int]:
+    """The rows that no other matches or beats in every column. Of equal rows, the first."""
+    front: list[int] = []
+    # Whatever beats a row sorts before it.
+    for index in sorted(range(len(costs)), key=lambda index: tuple(costs[index])):
+        row = costs[index]
+        if not any(all(a <= b for a, b in zip(costs[k], row, strict=True)) for k in front):
+            front.append(index)
+    return sorted(front)

@@ -1,0 +1,257 @@
+"""Sweep accuracy, architecture and multipliers, and find the points that no other beats."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...hw.cost.devices import Device
+from ...hw.folded.planner import MAX_MULTIPLIERS
+from ...hw.verilog import check_module_name
+from ...model.data.columns import Column, ColumnList, Columns
+from ...model.errors import CheckFailed, InputError
+from ...model.network import Network
+from ...model.progress import log, progress_bar
+from ...model.quantizer.quantize import ARCHITECTURES, check_architecture
+from ..building import default_name
+from ..inputs import Activations, Data, Model, open_data, open_model
+from ..options import BuildOptions
+from ..synthesis.tools import tool_command
+from .command import build_command
+from .folder import SweepFolder
+from .plot import front_plot
+from .points import Point, Problem, Record, family_of, pareto_front
+from .workers import workers
+
+DEFAULT_SQNRS = (20.0, 30.0, 40.0, 50.0)
+MAX_POINTS = 2000
+_DEFAULT_BUDGETS = tuple(1 << k for k in range(9))
+_CELLS = {"luts": "LUTs", "dsps": "DSPs", "block_rams": "block RAMs"}
+
+Choices = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Failure:
+    step: str  # "plan", or "synthesis", after which the point keeps its estimates
+    arch: str
+    target: str
+    multipliers: int | None  # the budget
+    error: str
+
+
+@dataclass(frozen=True)
+class Exploration:
+    folder: Path
+    plot: Path
+    family: str  # whose cells are counted
+    device: str | None
+    max_latency: int | None
+    points: list[Point]
+    failures: list[Failure]
+    reused: int  # results that an earlier sweep had left in the folder
+
+    @property
+    def front(self) -> list[Point]:
+        return [point for point in self.points if point.on_front]
+
+
+def explore(
+    model: Model,
+    data: Data,
+    out: str | Path | None = None,
+    *,
+    sqnr: float | Sequence[float] | None = None,
+    bits: int | Sequence[int] | None = None,
+    arch: str | Sequence[str] | None = None,
+    multipliers: int | Sequence[int] | None = None,
+    max_latency: int | None = None,
+    synth: bool = False,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    name: str | None = None,
+    activations: Activations = None,
+    label: Column | None = None,
+    targets: ColumnList = None,
+    ignore: ColumnList = None,
+    **choices: Any,
+) -> Exploration:
+    """Work out each combination of `sqnr` or `bits`, `arch` and `multipliers`.
+
+    `choices` are further `BuildOptions`. Results are kept in `out` (default `build/<name>-explore`)
+    as they arrive, and a later call reuses them. A point that fails is listed; if all do, this
+    raises `InputError` or `CheckFailed`.
+    """
+    if max_latency is not None and max_latency < 1:
+        raise InputError(f"--max-latency must be at least 1 cycle, not {max_latency}")
+    if synth and executor is None and scheduler is None:
+        tool_command("yosys")  # a missing tool is reported before the sweep
+    top = default_name(model) if name is None else check_module_name(name)
+    network = open_model(model, activations)
+    groups = _grid(network, sqnr, bits, arch, multipliers, choices)
+    dataset = open_data(data, network.sizes, Columns.of(label, targets, ignore))
+    problem, shared = Problem(network, dataset, top), BuildOptions(**groups[0][0])
+    folder = SweepFolder(Path("build", f"{top}-explore") if out is None else Path(out), problem)
+    reading = {"activations": activations, "label": label, "targets": targets, "ignore": ignore}
+    family, device = family_of(shared), shared.part
+    wanted = [each for group in groups for each in group]
+
+    with workers(executor, scheduler, jobs) as pool:
+        runner = _Runner(pool, folder)
+        log.info(f"Exploring {len(wanted)} points")
+        variants = [[BuildOptions(**each) for each in group] for group in groups]
+        records = runner.run("planning", [(each, problem.planned) for each in variants])
+        results = list(zip(wanted, records, strict=True))
+        failures = [_failure("plan", each, x) for each, x in results if "error" in x]
+        if len(failures) == len(wanted):
+            kind = InputError if all(x.get("bad_input") for x in records) else CheckFailed
+            raise kind(f"every point failed: {failures[-1].error}")
+        planned = [({**each, "device": x["device"]}, x) for each, x in results if "error" not in x]
+        planned.sort(key=lambda pair: (pair[1]["sqnr_db"], -pair[1]["latency_cycles"]))
+        front = pareto_front(
+            [(-x["sqnr_db"], x["latency_cycles"], x["luts"], x["dsps"]) for _, x in planned]
+        )
+        measured: dict[int, Record] = {}
+        if synth:
+            log.info(f"Synthesising the {len(front)} points of the front for {family}")
+            measure = partial(problem.synthesized, family=family)
+            tasks = [([BuildOptions(**planned[k][0])], measure) for k in front]
+            for k, record in zip(front, runner.run(f"{family} synthesis", tasks), strict=True):
+                if "error" in record:
+                    failures.append(_failure("synthesis", planned[k][0], record))
+                else:
+                    measured[k] = record
+
+    points = []
+    for k, (each, record) in enumerate(planned):
+        given = {"name": name, **reading, **each}
+        given = {key: value for key, value in given.items() if value is not None}
+        point = _point(given, record, measured.get(k), k in front)
+        exceeds = _exceeded(point, device, max_latency)
+        points.append(replace(point, exceeds=exceeds, command=build_command(model, data, given)))
+    folder.write_plot(front_plot(points, family, device, max_latency))
+    limits = (device and device.name, max_latency)
+    return Exploration(folder.path, folder.plot, family, *limits, points, failures, runner.reused)
+
+
+def _grid(
+    network: Network, sqnr: Any, bits: Any, arch: Any, multipliers: Any, choices: Choices
+) -> list[list[Choices]]:
+    """Each point's `BuildOptions`, in groups that share a quantisation. The slowest come first."""
+    if "interval" in choices:
+        raise InputError("a sweep goes over multipliers: drop the interval")
+    accuracies = [{"sqnr": float(each)} for each in _listed(sqnr)]
+    accuracies += [{"bits": each} for each in _listed(bits)]
+    folded = {key: value for key, value in choices.items() if key != "clock"}
+    unrolled = {key: value for key, value in choices.items() if key != "lanes"}
+    base = BuildOptions(**folded)
+    must_fold = base.reloadable or base.bus != "stream"
+    architectures = _listed(arch) or (["folded"] if must_fold else ARCHITECTURES)
+    for each in architectures:
+        check_architecture(each, (), base.reloadable)  # a network's size fails only its points
+    budgets = sorted(_listed(multipliers)) or _default_budgets(network, base.part)
+    if not 1 <= budgets[0] <= budgets[-1] <= MAX_MULTIPLIERS:
+        raise InputError(f"--multipliers takes counts from 1 to {MAX_MULTIPLIERS}")
+    accuracies = accuracies or [{"sqnr": each} for each in DEFAULT_SQNRS]
+    cores = {
+        "unrolled": [{"arch": "unrolled", **unrolled}],
+        "folded": [{"multipliers": budget, **folded} for budget in budgets],
+    }
+    chosen = [cores[each] for each in cores if each in architectures]
+    if (count := len(accuracies) * sum(map(len, chosen))) > MAX_POINTS:
+        raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}: list fewer")
+    groups = [[{**a, **core} for core in each] for each in chosen for a in reversed(accuracies)]
+    for group in groups:
+        _target(group[0])  # refuses one that makes no sense
+    return groups
+
+
+def _listed(values: Any) -> list[Any]:
+    return [] if values is None else list(dict.fromkeys(np.ravel(values).tolist()))
+
+
+def _default_budgets(network: Network, device: Device | None) -> list[int]:
+    """One array is never larger than the largest layer."""
+    most = max(layer.weights.size for layer in network.layers)
+    budgets = {*_DEFAULT_BUDGETS, *([device.dsps] if device else [])}
+    return sorted({min(budget, most) for budget in budgets})
+
+
+@dataclass
+class _Runner:
+    pool: Executor
+    folder: SweepFolder
+    reused: int = 0
+
+    def run(
+        self, step: str, tasks: Sequence[tuple[list[BuildOptions], Callable[..., list[Record]]]]
+    ) -> list[Record]:
+        """A record for each of the tasks' options. A task is called with those that lack one."""
+        keyed = [{self.folder.key(step, each): each for each in options} for options, _ in tasks]
+        found = {key: x for each in keyed for key in each if (x := self.folder.read(key))}
+        self.reused += len(found)
+        running = {}
+        try:
+            for group, (_, work) in zip(keyed, tasks, strict=True):
+                if missing := {key: each for key, each in group.items() if key not in found}:
+                    running[self.pool.submit(work, list(missing.values()))] = missing
+            for future in progress_bar(as_completed(running), step, len(running)):
+                keys = running[future]
+                try:
+                    records = future.result()
+                except Exception as error:  # not kept, as another try may go better
+                    found |= dict.fromkeys(keys, _error_record(error))
+                    continue
+                for key, record in zip(keys, records, strict=True):
+                    self.folder.keep(key, record)
+                    found[key] = record
+        finally:
+            for future in running:
+                future.cancel()
+        return [found[key] for group in keyed for key in group]
+
+
+def _error_record(error: Exception) -> Record:
+    if isinstance(error, BrokenExecutor):
+        return {"error": "its worker died, perhaps for lack of memory: run again with fewer --jobs"}
+    message = str(error) if isinstance(error, InputError | CheckFailed) else repr(error)
+    return {"error": message, "bad_input": isinstance(error, InputError)}
+
+
+def _target(choices: Choices) -> str:
+    names = {each.name for each in fields(BuildOptions)}
+    options = BuildOptions(**{key: choices[key] for key in names & choices.keys()})
+    return str(options.target or f"{options.bits} bits")
+
+
+def _failure(step: str, choices: Choices, record: Record) -> Failure:
+    arch = choices.get("arch", "folded")
+    return Failure(step, arch, _target(choices), choices.get("multipliers"), record["error"])
+
+
+def _point(choices: Choices, planned: Record, measured: Record | None, on_front: bool) -> Point:
+    figures = {key: value for key, value in planned.items() if key != "device"}
+    return Point(
+        arch=choices.get("arch", "folded"),
+        target=_target(choices),
+        **{**figures, **{key: (measured or planned)[key] for key in _CELLS}},
+        resources="measured" if measured else "estimated",
+        exceeds=[],
+        on_front=on_front,
+        choices=choices,
+        command=None,
+    )
+
+
+def _exceeded(point: Point, device: Device | None, max_latency: int | None) -> list[str]:
+    over = [
+        name
+        for key, name in _CELLS.items()
+        if device and getattr(point, key) > getattr(device, key)
+    ]
+    return over + ["latency"] * (max_latency is not None and point.latency_cycles > max_latency)

@@ -1,0 +1,1 @@
+"""The build folder: reading it, and replacing it safely."""

@@ -1,0 +1,168 @@
+"""A build folder, opened: it stands alone and can be moved."""
+
+from dataclasses import asdict, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...hw.bus.registers import RegisterMap
+from ...hw.folded.planner import plan_from_shapes
+from ...hw.folded.schedule import ArrayShape
+from ...hw.folded.tables import weight_image
+from ...hw.interface import Interface
+from ...hw.ports import Port
+from ...hw.verilog import check_module_name
+from ...model.activations import Floats
+from ...model.errors import InputError
+from ...model.fixed import FixedNetwork
+from ...model.network import SCALING, Network
+from ...model.quantizer.promise.target import Target
+from ...model.storage import restore
+from ...model.units.unit import Unit
+from .manifest import MANIFEST, UNIT, damaged, read_manifest
+
+FIXED, FLOAT, ROWS, INITIAL = "fixed.npz", "float.npz", "rows.npy", "initial.npz"
+
+
+class BuildFolder:
+    """The networks, the Verilog and the promises of one build."""
+
+    def __init__(self, path: str | Path, manifest: dict[str, Any] | None = None) -> None:
+        self.path = Path(path)
+        self.manifest = manifest or read_manifest(self.path)
+
+    @property
+    def top(self) -> str:
+        return check_module_name(self.entry(str, "top"))
+
+    @property
+    def sources(self) -> list[Path]:
+        paths = [self.path / name for name in self.manifest["sources"]]
+        for missing in (path for path in paths if not path.is_file()):
+            raise InputError(f"{missing} is missing: build again")
+        return paths
+
+    @cached_property
+    def unit(self) -> Unit | None:
+        """The activation unit, if the folder holds one and no network."""
+        return restore(self.path / UNIT, Unit) if UNIT in self.manifest["files"] else None
+
+    @cached_property
+    def fixed(self) -> FixedNetwork:
+        return self._restore(FIXED, FixedNetwork)
+
+    @cached_property
+    def initial(self) -> FixedNetwork:
+        """The network that the Verilog starts with. It is `fixed`, unless `reload` made that."""
+        is_reloaded = INITIAL in self.manifest["files"]
+        return self._restore(INITIAL, FixedNetwork) if is_reloaded else self.fixed
+
+    @cached_property
+    def network(self) -> Network:
+        """The float network that `fixed` mirrors, with any scaling folded in."""
+        return self._restore(FLOAT, Network)
+
+    @cached_property
+    def rows(self) -> Floats:
+        """Some of the rows on which the build's accuracy was measured."""
+        try:
+            return np.load(self.path / ROWS, allow_pickle=False)
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"{self.path / ROWS} cannot be read ({error}): build again") from None
+
+    @property
+    def input_names(self) -> list[str] | None:
+        """The names of the columns that the build's inputs came from."""
+        return self.manifest.get("input_names") or None
+
+    @property
+    def target(self) -> Target | None:
+        stored = self.entry(dict | None, "accuracy", "target")
+        return _filled(Target, stored) if stored else None
+
+    @property
+    def input_range(self) -> list[list[float]] | None:
+        return self.entry(list | None, "accuracy", "envelope", "input_range")
+
+    @property
+    def scaling(self) -> dict[str, list[float]]:
+        """The arguments of `Network.scaled` that the build was given."""
+        return {key: value for key, value in self.entry(dict, "scaling").items() if key in SCALING}
+
+    @property
+    def interface(self) -> Interface:
+        input, output = (
+            Port(formats, self.entry(int, side, "lanes"), self.entry(int, side, "lane_bits"))
+            for side, formats in (
+                ("input", self.fixed.input_formats),
+                ("output", self.fixed.output_formats),
+            )
+        )
+        stored = self.entry(dict | None, "registers")
+        registers = _filled(RegisterMap, stored) if stored else None
+        counts = (registers.inputs, registers.outputs) if registers else (0, 0)
+        if counts not in ((0, 0), (len(input.formats), len(output.formats))) or (
+            bool(registers and registers.image_words) != bool(self.fixed.capacity)
+        ):
+            raise damaged(self.path, "registers")
+        return Interface(
+            self.top,
+            input,
+            output,
+            self.entry(int, "latency_cycles"),
+            self.entry(int, "interval_cycles"),
+            self.entry(int, "multipliers"),
+            registers,
+        )
+
+    def image_of(self, fixed: FixedNetwork) -> list[int]:
+        """The image that puts a network of the built formats into this folder's core."""
+        interface = self.interface
+        shapes = [_filled(ArrayShape, each) for each in self.entry(list, "arrays")]
+        if sum(shape.layers for shape in shapes) != len(self.initial.layers):
+            raise damaged(self.path, "arrays")
+        plan = plan_from_shapes(self.initial, interface.input, interface.output, shapes)
+        return weight_image(plan.arrays, fixed.layers, self.entry(int, "registers", "design_id"))
+
+    def _restore(self, name: str, kind: Any) -> Any:
+        if self.unit:
+            raise InputError(f"{self.path} holds an activation unit: give a network's folder")
+        return restore(self.path / name, kind)
+
+    def entry(self, kind: Any, *keys: str) -> Any:
+        """A value of the manifest, checked to be of `kind`."""
+        value: Any = self.manifest
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, kind):
+            raise damaged(self.path, ".".join(keys))
+        return value
+
+
+def _filled(kind: Any, entries: dict[str, Any]) -> Any:
+    """A dataclass from the manifest, which may hold further keys."""
+    return kind(**{each.name: entries[each.name] for each in fields(kind) if each.name in entries})
+
+
+def is_build_folder(path: str | Path) -> bool:
+    return (Path(path) / MANIFEST).is_file()
+
+
+def interface_entries(interface: Interface) -> dict[str, Any]:
+    """The manifest's account of an interface."""
+
+    def port(port: Port) -> dict[str, Any]:
+        formats = [str(each) for each in port.formats]
+        return {"lanes": port.lanes, "lane_bits": port.lane_bits, "formats": formats}
+
+    return {
+        "top": interface.top,
+        "input": port(interface.input),
+        "output": port(interface.output),
+        "latency_cycles": interface.latency,
+        "interval_cycles": interface.interval,
+        "multipliers": interface.multipliers,
+        "registers": interface.registers and asdict(interface.registers),
+    }

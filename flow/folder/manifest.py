@@ -1,0 +1,143 @@
+"""Reading `manifest.json`, and the shape that every job may then rely on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ...model.errors import InputError
+from ...model.network import SCALING
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+UNIT = "unit.npz"
+
+
+def _whole(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 1 << 32
+
+
+def _count(value: Any) -> bool:
+    return _whole(value) and value > 0
+
+
+def _number(value: Any) -> bool:
+    return type(value) in (int, float) and value == value
+
+
+def _pair(value: Any) -> bool:
+    return type(value) is list and len(value) == 2 and all(map(_number, value))
+
+
+def _inside(value: Any) -> bool:
+    """Whether it names a file within the folder."""
+    if type(value) is not str or not value.isprintable():
+        return False
+    path = Path(value)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
+
+
+# A shape is a type, a test, None, a tuple of choices, a list of one shape, or a dict of keys.
+# `...` is a key that is absent, as in an older folder. Keys that are not listed may be anything.
+_LISTING = {"sources": [_inside], "files": [_inside]}
+_PORT = {"lanes": _count, "lane_bits": _count, "formats": [str]}
+_CORE = {
+    "top": str,
+    "sources": len,  # not empty
+    "input": _PORT,
+    "output": _PORT,
+    "latency_cycles": _whole,
+    "interval_cycles": _count,
+    "multipliers": _whole,
+}
+_TARGET = {
+    "sqnr": (None, _number),
+    "max_error": (None, _number, [_number]),
+    "max_accuracy_drop": (None, _number),
+}
+_NETWORK = {
+    **_CORE,
+    "latency_cycles": _count,
+    "registers": (None, dict.fromkeys(["design_id", "inputs", "outputs", "image_words"], _whole)),
+    "arch": str,
+    "bus": str,
+    "arrays": [dict.fromkeys(["layers", "rows", "columns", "drains"], _count)],
+    "device": (None, str),
+    "estimate": {
+        "family": str,
+        **dict.fromkeys(["luts", "dsps", "block_rams", "memory_bits"], _number),
+    },
+    "input_names": (None, [str]),
+    "scaling": {key: [_number] for key in SCALING} | {"output_offset": (..., [_number])},
+    "accuracy": {
+        "target": (None, _TARGET),
+        "sqnr_db": _number,
+        "max_error": _number,
+        "rows": _whole,
+        "held_out": bool,
+        "basis": str,
+        "envelope": (..., {"input_range": (None, [_pair])}),
+    },
+}
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_listing(folder)
+    if key := damage(manifest):
+        raise damaged(folder, key)
+    return manifest
+
+
+def read_listing(folder: Path) -> dict[str, Any]:
+    """The manifest, with only its lists of files checked: a build over it needs no more."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a build folder, as it has no {MANIFEST}: run build first"
+        )
+
+    def foreign(cause: object) -> InputError:
+        return InputError(f"{path} is damaged or not neurofab's ({cause}): use another folder")
+
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise foreign(error) from None
+    if _fault(manifest, {"format_version": _count}) is not None:
+        raise foreign("no valid format_version")
+    if (version := manifest["format_version"]) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}: upgrade neurofab to open it")
+    if keys := _fault(manifest, _LISTING):
+        raise foreign(f"no valid {keys[0]}")
+    return manifest
+
+
+def damage(listing: dict[str, Any]) -> str | None:
+    """The first key that is missing or of the wrong kind."""
+    is_unit = UNIT in listing["files"]
+    if keys := _fault(listing, _CORE if is_unit else _NETWORK):
+        return ".".join(keys)
+    names = None if is_unit else listing["input_names"]
+    return "input_names" if names and len(names) != len(listing["input"]["formats"]) else None
+
+
+def damaged(folder: Path, key: str) -> InputError:
+    return InputError(f"{folder / MANIFEST} has no valid {key}: build again")
+
+
+def _fault(value: Any, shape: Any) -> list[str] | None:
+    """The keys that lead to what does not have its shape, or None if all has."""
+    if isinstance(shape, tuple):
+        faults = [_fault(value, each) for each in shape]
+        return None if None in faults else max(filter(None, faults), key=len, default=[])
+    if isinstance(shape, dict) and isinstance(value, dict):
+        parts = [(key, value.get(key, ...), each) for key, each in shape.items()]
+    elif isinstance(shape, list) and isinstance(value, list):
+        parts = [(str(at), each, shape[0]) for at, each in enumerate(value)]
+    elif isinstance(shape, type):
+        return None if type(value) is shape else []
+    else:
+        return None if (shape(value) if callable(shape) else value is shape) else []
+    for key, part, wanted in parts:
+        if (keys := _fault(part, wanted)) is not None:
+            return [key, *keys]
+    return None

@@ -1,0 +1,1 @@
+"""A build's report, and the plots."""

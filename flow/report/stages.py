@@ -1,0 +1,101 @@
+"""What each stage of a fixed network does on some rows: its values, and the error that it adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...model.accuracy import Comparison, StageAccuracy, decibels, judged, powers, stage_steps
+from ...model.activations import Floats, softmax
+from ...model.fixed import FixedNetwork
+from ...model.formats import Codes, Format, code_limits
+from ...model.network import Network
+from ...model.prequantized import QuantizedNetwork
+
+RANGE_BINS = 64
+_LEAST_ROWS, _MOST_ROWS = 32, 2000
+_MOST_MACS, _MOST_VALUES = 10**9, 2_000_000
+
+
+@dataclass(frozen=True)
+class StageValues:
+    accuracy: StageAccuracy
+    counts: Codes  # of values in `RANGE_BINS` equal parts of each one's own format
+    format: Format | None  # where all share one, and its values are the float network's
+
+
+@dataclass(frozen=True)
+class ErrorSource:
+    name: str
+    share: float  # of the stages' summed error powers
+    sqnr_db: float  # of the output, if this stage's were the only error
+
+
+@dataclass(frozen=True)
+class Stages:
+    rows: int
+    reference: Floats
+    actual: Floats
+    worst: int | None  # the output that sets the SQNR; None where all are pooled
+    values: list[StageValues]
+    sources: list[ErrorSource]
+
+
+def trace_stages(
+    network: Network, fixed: FixedNetwork, rows: Floats, comparison: Comparison
+) -> Stages:
+    """On evenly spread `rows`, as many as are quick. Argmax is judged on its logits.
+
+    A stage's error is how far the outputs move when it turns from float to fixed, with fixed
+    stages before it and float ones after it. So the stages' errors add up to the whole.
+    """
+    fixed = judged(fixed)
+    rows = _thinned(rows, network)
+    codes = [stage.codes.T for stage in fixed.engine.trace(fixed.engine.round_inputs(rows))]
+
+    roundings = network.roundings if isinstance(network, QuantizedNetwork) else ()
+
+    def float_from(stage: int, values: Floats) -> Floats:
+        for number, layer in enumerate(network.layers[stage:], stage + 1):
+            values = layer.activation(values @ layer.weights + layer.bias)
+            if number < len(roundings):  # trained in, so part of the reference
+                values = roundings[number](values)
+        return softmax(values) if fixed.head else values
+
+    worst = None if fixed.logits else int(np.argmin([x.sqnr_db for x in comparison.outputs]))
+    columns = slice(None) if worst is None else [worst]
+    reference = float_from(0, roundings[0](rows) if roundings else rows)
+    actual = fixed.decode(codes[-1])
+    code_steps = stage_steps(fixed)
+    results = [float_from(n, codes[n] * step)[:, columns] for n, step in enumerate(code_steps)]
+    names = [stage.name for stage in comparison.layers]
+    if fixed.head:
+        results.append(actual[:, columns])
+        names.append("softmax")
+    formats = [fixed.input_formats, *(layer.outputs for layer in fixed.layers)]
+    values = map(_stage_values, comparison.layers, codes, formats, code_steps)
+    sources = _sources(names, reference[:, columns], results)
+    return Stages(len(rows), reference, actual, worst, list(values), sources)
+
+
+def _thinned(rows: Floats, network: Network) -> Floats:
+    macs = network.parameter_count * (len(network.layers) + 3) // 2  # for one row, on average
+    quick = min(_MOST_MACS // macs, _MOST_VALUES // sum(network.sizes))
+    count = min(len(rows), int(np.clip(quick, _LEAST_ROWS, _MOST_ROWS)))
+    return rows[np.arange(count) * len(rows) // count].astype(np.float64)
+
+
+def _stage_values(
+    accuracy: StageAccuracy, codes: Floats, formats: Sequence[Format], code_steps: Floats
+) -> StageValues:
+    low, high = code_limits(formats)
+    counts, _ = np.histogram((codes - low) / (high - low), RANGE_BINS, (0, 1))
+    is_shared = len(set(formats)) == 1 and (code_steps == formats[0].step).all()
+    return StageValues(accuracy, counts, formats[0] if is_shared else None)
+
+
+def _sources(names: list[str], reference: Floats, results: list[Floats]) -> list[ErrorSource]:
+    signal = powers(reference, reference, pooled=True)[0].mean()
+    noises = (np.diff([reference, *results], axis=0) ** 2).mean(axis=(1, 2))
+    shares = noises / (noises.sum() or 1)
+    return list(map(ErrorSource, names, shares.tolist(), decibels(signal, noises).tolist()))

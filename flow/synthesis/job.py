@@ -1,0 +1,76 @@
+"""Cell counts from Yosys, and Fmax from nextpnr, for the Verilog that is in a build folder."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...hw.cost.devices import DEVICES, device_named
+from ...hw.verilog import check_module_name, plain_copies
+from ...model.errors import InputError
+from ...sim.interruption import scratch_folder
+from ..folder.build_folder import BuildFolder
+from .families import count_cells, family_named
+from .routing import NETLIST, Routing, route_netlist
+from .tools import run_tool, tool_command
+
+_CLOCK_MHZ = 100  # what the placer aims at
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    target: str
+    tool: str
+    luts: int  # with carry cells that take a LUT's place, LUT memories and shift registers
+    flip_flops: int
+    dsps: int
+    block_rams: int
+    cells: dict[str, int]
+    routing: Routing | None
+
+
+def synthesize(
+    folder: str | Path, target: str, route: bool = False, device: str | None = None
+) -> Synthesis:
+    """Routing is for `device`, else for the build's own if it is of this family."""
+    built = BuildFolder(folder)
+    built_for = DEVICES.get(str(built.manifest.get("device")))
+    if device is None and built_for and built_for.family == target:
+        device = built_for.name
+    return synthesize_files(built.sources, built.top, target, route, device)
+
+
+def synthesize_files(
+    sources: Sequence[Path], top: str, target: str, route: bool = False, device: str | None = None
+) -> Synthesis:
+    family = family_named(target)
+    if device and device_named(device).family != target:
+        raise InputError(
+            f"{device} is not of that family: use --target {device_named(device).family}"
+        )
+    router = family.router if route else None
+    if route and not router:
+        raise InputError(f"{target} gives cell counts only: route for ecp5 or ice40")
+    if router:
+        tool_command(router.program)  # a missing router is reported before minutes are spent
+    with scratch_folder("neurofab-synth-") as work:
+        copies = [each.name for each in plain_copies(sources, work)]
+        script = [
+            f"read_verilog {' '.join(copies)}",
+            family.synthesis.format(top=check_module_name(top)),
+            "tee -q -o cells.json stat -json",
+            # Older nextpnrs, such as Debian's, would try to place Yosys's notes on the hierarchy.
+            *["delete t:$scopeinfo", f"write_json {NETLIST}"] * route,
+        ]
+        run_tool("yosys", ["-q", "-p", "; ".join(script)], work)
+        statistics = json.loads((work / "cells.json").read_bytes())
+        routing = None
+        if router:
+            part = device_named(device or router.default_device)
+            routing = route_netlist(work, top, router, part, _CLOCK_MHZ)
+    by_type = statistics["design"]["num_cells_by_type"]
+    cells = {cell: count for cell, count in by_type.items() if not cell.startswith("$")}
+    resources = (family.luts, family.flip_flops, family.dsps, family.block_rams)
+    luts, flip_flops, dsps, block_rams = (count_cells(each, cells) for each in resources)
+    tool = statistics["creator"].partition(" (")[0]
+    return Synthesis(target, tool, luts, flip_flops, dsps, block_rams, cells, routing)

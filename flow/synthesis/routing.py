@@ -1,0 +1,95 @@
+"""Place and route a synthesised netlist with nextpnr."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...hw.cost.devices import Device
+from ...model.errors import CheckFailed
+from .families import Router
+from .tools import ToolFailed, run_tool
+
+NETLIST = "netlist.json"
+# One operand feeds a column of DSPs. By default the placer spreads them too far for that net.
+_PLACE_FOR_SPEED = ["--placer-heap-timingweight", "30", "--placer-heap-critexp", "4"]
+
+
+@dataclass(frozen=True)
+class Use:
+    used: int
+    capacity: int
+
+
+@dataclass(frozen=True)
+class Routing:
+    device: str
+    fmax_mhz: float | None  # None where no path runs from one register to another
+    use: dict[str, Use]
+
+
+def route_netlist(work: Path, top: str, router: Router, device: Device, clock: float) -> Routing:
+    """Routes `work / NETLIST`. Raises `CheckFailed` if it does not fit the device."""
+    netlist = json.loads((work / NETLIST).read_bytes())
+    _register_ports(netlist["modules"][top], router)
+    (work / NETLIST).write_text(json.dumps(netlist))
+    arguments = [*device.nextpnr.split(), "--json", NETLIST, "--report", "report.json"]
+    arguments += ["--freq", f"{clock:g}", "--timing-allow-fail", *_PLACE_FOR_SPEED]
+    try:
+        run_tool(router.program, arguments, work)
+    except ToolFailed as failure:
+        if cause := _shortage(failure, router):
+            raise CheckFailed(
+                f"the design does not fit {device.name} ({cause}): "
+                "build with fewer --multipliers or fewer bits, or use a larger device"
+            ) from None
+        raise
+    report = json.loads((work / "report.json").read_bytes())
+    use = {
+        name: Use(report["utilization"][cell]["used"], report["utilization"][cell]["available"])
+        for name, cell in router.resources.items()
+        if cell in report["utilization"]
+    }
+    fmax = min((each["achieved"] for each in report["fmax"].values()), default=None)
+    return Routing(device.name, fmax, use)
+
+
+def _shortage(failure: ToolFailed, router: Router) -> str:
+    """What ran out, if that is why nextpnr failed. Its log has the use before it places."""
+    names = {cell: name.replace("_", " ") for name, cell in router.resources.items()}
+    exceeded = [
+        f"{int(used):,} {names.get(cell, cell)} of {int(capacity):,}"
+        for cell, used, capacity in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", failure.output)
+        if int(used) > int(capacity)
+    ]
+    crowded = re.search("(Unable|Failed) to (place|find|route|expand)", str(failure))
+    return ", ".join(exceeded) or (str(failure) if crowded else "")
+
+
+def _register_ports(module: dict[str, Any], router: Router) -> None:
+    """Put a flip-flop in place of every port bit, leaving only the clock and one pin.
+
+    So a core with more ports than the package has pins still routes, and the paths through its
+    ports are timed as they would be between a user's registers.
+    """
+    clock = module["ports"].pop("clk")
+    nets = (bit for net in module["netnames"].values() for bit in net["bits"])
+    free = 1 + max(bit for bit in nets if isinstance(bit, int))
+    chain = pin = free
+    cell, clock_pin, data_pin = router.flip_flop
+    for name, port in module["ports"].items():
+        for index, bit in enumerate(port["bits"]):
+            free += 1
+            if port["direction"] == "input":
+                data, output, chain = chain, bit, bit
+            else:
+                data, output = bit, free
+            module["cells"][f"port${name}${index}"] = {
+                "type": cell,
+                "parameters": {},
+                "attributes": {},
+                "port_directions": {clock_pin: "input", data_pin: "input", "Q": "output"},
+                "connections": {clock_pin: clock["bits"], data_pin: [data], "Q": [output]},
+            }
+    module["ports"] = {"clk": clock, "pin": {"direction": "input", "bits": [pin]}}

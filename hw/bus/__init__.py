@@ -1,0 +1,1 @@
+"""The AXI pins and registers around a core."""

@@ -1,0 +1,146 @@
+"""An AXI4-Lite port for a core: for its weights, for its inputs and outputs, or for both."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..logic import count_round, ram, register, wire
+from .axi_stream import connect_stream_pins, stream_pins
+from .registers import Register, RegisterMap, Status
+
+BUS_LATENCY = 2  # added to the core's: from the transfer of START until `irq` is seen high
+_SLVERR = 2
+
+
+class AxiLiteTop(wiring.Component):
+    """`core` behind the registers of `registers`, with the pins `s_axi_*`.
+
+    With input registers, the core's ports must have one 32-bit lane, and there is an `irq` pin.
+    Without them, the core keeps its AXI4-Stream pins. No access ever waits for the core.
+    """
+
+    def __init__(self, core: Any, registers: RegisterMap) -> None:
+        self._core, self._registers = core, registers
+        address = registers.address_bits
+        bus = {
+            "awaddr": In(address),
+            "awvalid": In(1),
+            "awready": Out(1),
+            "wdata": In(32),
+            "wstrb": In(4),
+            "wvalid": In(1),
+            "wready": Out(1),
+            "bresp": Out(2),
+            "bvalid": Out(1),
+            "bready": In(1),
+            "araddr": In(address),
+            "arvalid": In(1),
+            "arready": Out(1),
+            "rdata": Out(32),
+            "rresp": Out(2),
+            "rvalid": Out(1),
+            "rready": In(1),
+        }
+        others = {"irq": Out(1)} if registers.inputs else stream_pins(core)
+        super().__init__({**{f"s_axi_{name}": pin for name, pin in bus.items()}, **others})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.core = core = self._core
+        registers = self._registers
+
+        # Address and data are taken together, a cycle after both are offered.
+        accept = Signal()
+        offered = self.s_axi_awvalid & self.s_axi_wvalid
+        m.d.sync += accept.eq(offered & ~accept & ~self.s_axi_bvalid)
+        m.d.comb += [self.s_axi_awready.eq(accept), self.s_axi_wready.eq(accept)]
+        writing = wire(m, accept & self.s_axi_wstrb.all(), "writing")
+
+        asked = wire(m, self.s_axi_arvalid & self.s_axi_arready, "asked")
+        reading = register(m, asked, "reading", reset=True)
+        read_address = register(m, self.s_axi_araddr, "read_address")
+        m.d.comb += [self.s_axi_arready.eq(~reading & ~self.s_axi_rvalid), self.s_axi_rresp.eq(0)]
+
+        readable: dict[Register, Any] = {Register.ID: registers.design_id}
+        taken: list[Value] = []  # each kind of write that takes effect
+        value: Any = 0
+        if registers.inputs:
+            result = self._inference(m, writing, readable, taken)
+            value = Mux(
+                _in_block(read_address, registers.output_base, registers.outputs), result, 0
+            )
+        else:
+            connect_stream_pins(m, self, core)
+        if registers.image_words:
+            reload, is_key = core.reload, self.s_axi_wdata == registers.design_id
+            m.d.comb += [
+                reload.begin.eq(writing & self._is_at(Register.LOAD_KEY) & is_key),
+                reload.write.eq(writing & self._is_at(Register.LOAD_DATA) & reload.ready),
+                reload.word.eq(self.s_axi_wdata),
+            ]
+            readable[Register.LOAD_STATUS] = Cat(reload.loading, reload.ready)
+            taken += [reload.begin, reload.write]
+        for offset, content in readable.items():
+            value = Mux(read_address[2:] == offset // 4, content, value)
+
+        with m.If(accept):
+            m.d.sync += self.s_axi_bresp.eq(Mux(Cat(taken).any(), 0, _SLVERR))
+        m.d.sync += self.s_axi_bvalid.eq(accept | self.s_axi_bvalid & ~self.s_axi_bready)
+        with m.If(reading):
+            m.d.sync += self.s_axi_rdata.eq(value)
+        m.d.sync += self.s_axi_rvalid.eq(reading | self.s_axi_rvalid & ~self.s_axi_rready)
+        return m
+
+    def _is_at(self, offset: Register) -> Value:
+        return self.s_axi_awaddr[2:] == offset // 4
+
+    def _inference(
+        self, m: Module, writing: Value, readable: dict[Register, Any], taken: list[Value]
+    ) -> Value:
+        """Streams the input registers through the core. Returns the addressed output."""
+        core, registers, data = self._core, self._registers, self.s_axi_wdata
+        busy = Signal()
+        done = Signal()
+        overflow = Signal()
+        irq_enabled = Signal()
+        is_input = _in_block(self.s_axi_awaddr, registers.input_base, registers.inputs)
+        writes_input = wire(m, writing & is_input & ~busy, "writes_input")
+        control = wire(m, writing & self._is_at(Register.CONTROL) & ~busy, "writes_control")
+        status = wire(m, writing & self._is_at(Register.STATUS), "writes_status")
+        enable = wire(m, writing & self._is_at(Register.IRQ_ENABLE), "writes_irq_enable")
+        taken += [writes_input, control, status, enable]
+        readable[Register.STATUS] = Cat(busy, done, overflow)
+        readable[Register.IRQ_ENABLE] = irq_enabled
+
+        sent = Signal(range(registers.inputs))
+        received = Signal(range(registers.outputs))
+        sends, sends_last = core.i.valid & core.i.ready, sent == registers.inputs - 1
+        write, read = ram(m, "inputs", 32, registers.inputs)
+        m.d.comb += [write.en.eq(writes_input), write.addr.eq(self.s_axi_awaddr[2:])]
+        m.d.comb += [write.data.eq(data), core.i.p.data.eq(read.data)]
+        m.d.comb += read.addr.eq(Mux(sends, Mux(sends_last, 0, sent + 1), sent))
+        write, read = ram(m, "outputs", 32, registers.outputs)
+        m.d.comb += [write.en.eq(core.o.valid), write.addr.eq(received)]
+        m.d.comb += [write.data.eq(core.o.p.data), read.addr.eq(self.s_axi_araddr[2:])]
+        m.d.comb += [core.o.ready.eq(1), self.irq.eq(done & irq_enabled)]
+
+        with m.If(enable):
+            m.d.sync += irq_enabled.eq(data[0])
+        with m.If(status & (data & Status.DONE.value).any()):
+            m.d.sync += done.eq(0)
+        with m.If(control & data[0]):
+            m.d.sync += [busy.eq(1), done.eq(0), core.i.valid.eq(1)]
+        with m.If(sends):
+            count_round(m, sent, registers.inputs)
+            m.d.sync += core.i.valid.eq(~sends_last)
+        with m.If(core.o.valid):
+            count_round(m, received, registers.outputs)
+            with m.If(core.o.p.last):
+                m.d.sync += [busy.eq(0), done.eq(1), overflow.eq(core.o.p.overflow)]
+        return read.data
+
+
+def _in_block(address: Value, base: int, count: int) -> Value:
+    return (address >= base) & (address < base + 4 * count)

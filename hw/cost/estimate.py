@@ -1,0 +1,250 @@
+"""What a core costs in LUTs, DSPs and memory, without running synthesis.
+
+The structure is counted in bits of adders, multiplexers and tables. `LUTS_PER` turns each count
+into the LUTs that Yosys gives, and `bench/estimates.py` fits and checks it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from ...model.errors import InputError
+from ...model.formats import signed_width
+from ...model.units.heads import Head, Softmax
+from ...model.units.unit import Mirror, Ramp, SegmentUnit, Unit, varying_bits
+from ..folded.mac import chain_lengths, column_skews
+from ..folded.schedule import Schedule
+from ..logic import BLOCK_RAM_DEPTH
+from ..unrolled.plan import UnrolledPlan
+from .mapping import FABRICS, TABLE_ROWS, Storage, map_multiplier, map_ram, map_rom, table_luts
+
+if TYPE_CHECKING:
+    from ..folded.planner import Plan
+
+PARTS = ("adders", "muxes", "soft_products", "roms", "units", "unit_tables", "control")
+LUTS_PER = {
+    "xc7": (0.65, 1.07, 1.0, 0.96, 0.97, 0.32, 0.74),
+    "ecp5": (0.7, 1.41, 1.0, 1.15, 0.82, 1.46, 1.21),
+    "ice40": (0.67, 1.33, 1.19, 1.22, 1.22, 1.62, 1.06),
+    "gowin": (0.76, 1.36, 2.04, 1.13, 0.97, 1.48, 1.16),
+}
+_LUTS_PER_MULTIPLIER = 30  # what the planner will spend in logic to save one
+_FLAGS = 3  # that travel with each beat
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In the units of `neurofab synth`. `memory_bits` are in block RAM or in LUTs."""
+
+    family: str
+    luts: int
+    dsps: int
+    block_rams: int
+    memory_bits: int
+
+
+def estimate(plan: "Plan | UnrolledPlan", family: str = "xc7") -> Estimate:
+    tally = count_parts(plan, family)
+    return Estimate(family, round(tally.luts), tally.dsps, tally.block_rams, tally.memory_bits)
+
+
+def array_cost(array: Schedule) -> float:
+    """LUTs on xc7, with a price on multipliers. It reads no weights, so every cell counts."""
+    tally = Tally("xc7")
+    buffers = 2 * array.inlet.array_beats, 2 * array.outlet.array_beats
+    _count_array(tally, array, [array.rows] * array.columns, *buffers)
+    return tally.luts + array.rows * array.columns * _LUTS_PER_MULTIPLIER
+
+
+def unit_luts(unit: Unit, family: str = "xc7") -> float:
+    tally = Tally(family)
+    tally.unit(unit)
+    return tally.luts
+
+
+class Tally:
+    """Running counts of a design's `PARTS` and blocks."""
+
+    def __init__(self, family: str) -> None:
+        if family not in FABRICS:
+            raise InputError(f"unknown family {family!r}: use {', '.join(FABRICS)}")
+        self.family = family
+        self.parts: dict[str, float] = defaultdict(float)
+        self.plain_luts = self.dsps = self.block_rams = self.memory_bits = 0
+
+    @property
+    def luts(self) -> float:
+        prices = zip(PARTS, LUTS_PER[self.family], strict=True)
+        return self.plain_luts + sum(self.parts[part] * price for part, price in prices)
+
+    def add(self, **parts: float) -> None:
+        for part, count in parts.items():
+            self.parts[part] += count
+
+    def choose(self, options: int, width: int) -> None:
+        """A multiplexer. Six inputs let one LUT choose among four."""
+        per_lut = 3 if FABRICS[self.family].lut_inputs == 6 else 1
+        self.add(muxes=width * -(-(options - 1) // per_lut))
+
+    def ram(self, depth: int, width: int, copies: int = 1) -> None:
+        self._store(map_ram(self.family, depth, width), depth * width, copies)
+
+    def fifo(self, depth: int, width: int) -> None:
+        self.ram(depth - 1, width)
+        self.add(control=4 * depth.bit_length())
+
+    def table(self, depth: int, width: int, writable: bool) -> None:
+        if writable:
+            self.ram(depth, width)
+        else:
+            self._store(map_rom(self.family, depth, width, depth > BLOCK_RAM_DEPTH), depth * width)
+
+    def unit(self, unit: Unit, copies: int = 1) -> None:
+        logic, tables = _unit_parts(unit)
+        self.add(units=copies * logic, unit_tables=copies * tables)
+
+    def _store(self, storage: Storage, bits: int, copies: int = 1) -> None:
+        self.memory_bits += copies * bits
+        self.block_rams += copies * storage.block_rams
+        self.plain_luts += copies * storage.ram_luts
+        self.add(roms=copies * storage.rom_luts)
+        self.choose(2, copies * storage.mux_bits * 2 // FABRICS[self.family].lut_inputs)
+
+
+def count_parts(plan: "Plan | UnrolledPlan", family: str) -> Tally:
+    if isinstance(plan, UnrolledPlan):
+        return _count_unrolled(plan, family)
+    tally, port = Tally(family), plan.input
+    kinds = min(len(set(port.formats)), port.beats)
+    saturates = kinds > 1 or port.formats[0].width < port.lane_bits
+    tally.add(
+        muxes=port.lanes * port.code_width * saturates,
+        roms=port.lanes * table_luts(port.beats, (kinds - 1).bit_length()),
+        control=2 * (port.beats.bit_length() + plan.timing.interval.bit_length()) + 10,
+    )
+    for index, array in enumerate(plan.arrays):
+        _count_array(tally, array, array.live.sum(axis=0).tolist(), *plan.buffer_depths(index))
+    if plan.network.capacity:  # the loader's counters
+        tally.add(control=40 + 20 * len(plan.arrays))
+    if plan.network.head:
+        _count_head(tally, plan.network.head, plan.arrays[-1].outlet.dense)
+    return tally
+
+
+def _count_unrolled(plan: UnrolledPlan, family: str) -> Tally:
+    """Only xc7 runs a carry through a bit without a LUT."""
+    tally = Tally(family)
+    for staged in plan.layers:
+        graph, layer = staged.graph, staged.layer
+        pairs = list(zip(graph.adders, graph.overlaps(), strict=True))
+        sums = sum(graph.widths[each.node] for each in graph.totals if each.node is not None)
+        spans = sums + sum(adder.width - adder.shift + 1 for adder, overlap in pairs if overlap)
+        tally.plain_luts += sum(graph.overlaps()) if family == "xc7" else spans
+        tally.add(muxes=sum(finish.format.width + 3 for finish in layer.finishes))
+        for finish in layer.finishes:
+            if finish.unit:
+                tally.unit(finish.unit)
+    lanes = plan.input
+    tally.add(muxes=sum(each.width + 1 for each in lanes.formats if each.width < lanes.lane_bits))
+    tally.choose(2, sum(each.width for each in plan.layers[-1].layer.outputs))
+    if head := plan.network.head:
+        _count_head(tally, head, head.classes)
+    return tally
+
+
+def _count_array(
+    tally: Tally, array: Schedule, live_rows: Sequence[int], input_depth: int, output_depth: int
+) -> None:
+    """`live_rows` has the number of multipliers in each column."""
+    run = array.run
+    _count_macs(tally, array, live_rows)
+    _count_requantizers(tally, array)
+    tally.ram(input_depth, array.columns * run.input_width + _FLAGS - 1)
+    tally.fifo(output_depth, array.drains * run.output_width + _FLAGS)
+    if len(run.layers) > 1:
+        words = max(2, *(layer.words for layer in array.layers[1:]))
+        depth = 1 << (words - 1).bit_length() + (len(run.layers) > 2)
+        tally.ram(depth, array.drains * run.hidden_width, array.columns // array.drains)
+        tally.choose(2, array.columns * run.operand_width)
+    for gearing, width in ((array.inlet, run.input_width), (array.outlet, run.output_width)):
+        if not gearing.gathers:
+            tally.choose(gearing.ratio, min(gearing.dense, gearing.slots) * width)
+        tally.add(control=2 * (gearing.ratio - 1))
+    counters = [array.steps, array.group_beats, input_depth, input_depth, output_depth]
+    counters += [max(each.words for each in array.layers), max(x.groups for x in array.layers)]
+    tally.add(control=2 * sum(map(int.bit_length, counters)) + 8 * len(run.layers))
+
+
+def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None:
+    run, cells, total_width = array.run, sum(live_rows), array.sum_widths[0]
+    product_width = min(run.operand_width + run.weight_width, total_width)
+    each = map_multiplier(tally.family, run.operand_width, run.weight_width, product_width)
+    tally.dsps += cells * each.dsps
+    adders = cells
+    if FABRICS[tally.family].dsp_adds and each.dsps == 1:
+        adders = array.rows * len(chain_lengths(array.columns)) * (array.columns > 1)
+    tally.add(
+        adders=adders * total_width + cells * each.adder_bits,
+        muxes=array.rows * total_width * (adders > 0 and not FABRICS[tally.family].dsp_adds),
+        soft_products=cells * each.soft_bits,
+    )
+    tally.choose(2, (array.rows - array.drains) * total_width)
+    by_skew: Counter[int] = Counter()
+    for skew, rows in zip(column_skews(array.columns), live_rows, strict=True):
+        by_skew[skew] += rows
+    for count in by_skew.values():
+        tally.table(array.steps, count * run.weight_width, run.reloadable)
+
+
+def _count_requantizers(tally: Tally, array: Schedule) -> None:
+    run, finishes, lanes = array.run, array.run.finishes, array.drains
+    beats = sum(layer.beats for layer in array.layers)
+    sum_width = array.sum_widths[1]
+    tally.table(beats, lanes * run.bias_width, run.reloadable)
+    tally.table(beats, lanes * finishes.mode_layout.size + 2, False)
+    held = max(high.bit_length() + (low < 0) for low, high, *_ in finishes.limits)
+    tally.add(
+        adders=lanes * sum_width,
+        muxes=lanes * held * (1 + (len(finishes.limits) > 1)),
+        control=2 * beats.bit_length(),
+    )
+    tally.choose(len(finishes.shifts), lanes * max(sum_width - finishes.shifts[0], 1))
+    tally.choose(len(finishes.units), lanes * finishes.output_width)
+    for unit in filter(None, finishes.units):
+        tally.unit(unit, lanes)
+
+
+def _count_head(tally: Tally, head: Head, lanes: int) -> None:
+    width, beats = head.input.signed_width, -(-head.classes // lanes)
+    tally.add(adders=lanes * width, muxes=lanes * width, control=4 * head.classes.bit_length())
+    if isinstance(head, Softmax):
+        power = head.exponential.output.width
+        total = power + (head.classes - 1).bit_length()
+        division = (head.output.fraction + 2) * total
+        tally.unit(head.exponential, lanes)
+        tally.add(
+            adders=lanes * (width + total + division + head.output.width),
+            muxes=lanes * (width + division + head.output.width),
+        )
+        if beats > 1:
+            for each, combined in ((width, width), (power, total)):
+                tally.fifo(2 * beats + 2, lanes * each + _FLAGS)
+                tally.fifo(4, combined)
+
+
+@lru_cache(maxsize=64)
+def _unit_parts(unit: Unit) -> tuple[float, float]:
+    """Bits of arithmetic, and LUTs of tables."""
+    if not isinstance(unit, SegmentUnit):
+        return 2 * unit.input.width + 4 * unit.output.width, 0
+    width, rows = unit.output.width + unit.guard, len(unit.offsets)
+    logic = (unit.mirror is not Mirror.NONE) * unit.input.width + width * (
+        1 + (unit.mirror is Mirror.ODD) + (unit.ramp is not Ramp.NONE) + unit.saturates
+    )
+    if not rows:
+        return logic, 0
+    for low, bits in unit.product.rows:
+        logic += max(signed_width(unit.slopes) + low + bits - unit.product.fraction, 0) + width / 2
+    return logic, sum(varying_bits(each, TABLE_ROWS) for each in (unit.offsets, unit.slopes))

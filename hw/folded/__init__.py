@@ -1,0 +1,1 @@
+"""The folded core: one array of multipliers serves many weights."""

@@ -1,0 +1,63 @@
+"""The folded core: arrays of MACs that the layers share in time."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..heads import head_unit
+from ..streams import Egress, Ingress, connect_chain, input_stream, output_stream
+from .array import MacArray
+from .gearbox import Gearbox
+from .loader import RELOAD, Loader
+from .planner import Plan
+
+
+class FoldedCore(wiring.Component):
+    """Computes `plan.network` in `plan.timing.latency` cycles, once each `plan.timing.interval`.
+
+    `i` and `o` are `lib.stream` ports that carry the beats of `plan.input` and `plan.output`, with
+    payload fields `data`, `last` and (on `o`) `overflow`. Back-pressure on `o` loses nothing: it
+    reaches `i` once the buffers are full. A reloadable core also has `reload`: see `Loader`.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        streams = {"i": In(input_stream(plan.input)), "o": Out(output_stream(plan.output))}
+        super().__init__(streams | ({"reload": In(RELOAD)} if plan.network.capacity else {}))
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        plan = self.plan
+        chain: dict[str, Any] = {"ingress": Ingress(plan.input, plan.timing.interval)}
+        for index, array in enumerate(plan.arrays):
+            chain[f"inlet{index}"] = Gearbox(array.inlet, array.run.input_width)
+            chain[f"array{index}"] = MacArray(array, *plan.buffer_depths(index))
+            chain[f"outlet{index}"] = Gearbox(array.outlet, array.run.output_width)
+        if plan.network.head:
+            chain["head"] = head_unit(plan.network.head, plan.arrays[-1].outlet.dense)
+        chain["egress"] = Egress(plan.output, plan.output.code_width)
+        connect_chain(m, self, chain)
+        if plan.network.capacity:
+            self._add_loader(m, chain)
+        return m
+
+    def _add_loader(self, m: Module, chain: dict[str, Any]) -> None:
+        arrays = [stage for stage in chain.values() if isinstance(stage, MacArray)]
+        m.submodules.loader = loader = Loader([table for each in arrays for table in each.tables])
+        wiring.connect(m, wiring.flipped(self.reload), loader.reload)
+        first = 0
+        for array in arrays:
+            m.d.comb += [
+                array.writes.enables.eq(loader.o.enables[first:]),
+                array.writes.address.eq(loader.o.address),
+                array.writes.data.eq(loader.o.data),
+            ]
+            first += len(array.tables)
+        buffered = sum(sum(self.plan.buffer_depths(k)) for k in range(len(arrays)))
+        in_flight = Signal(range(buffered + self.plan.timing.latency + 16))
+        ingress, results = chain["ingress"], chain["egress"].i
+        leaves = results.valid & results.ready & results.p.last
+        m.d.sync += in_flight.eq(in_flight + ingress.admits - leaves)
+        m.d.comb += [loader.empty.eq(in_flight == 0), ingress.hold.eq(loader.reload.loading)]

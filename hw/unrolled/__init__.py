@@ -1,0 +1,1 @@
+"""The unrolled core: every weight has logic of its own."""

@@ -1,0 +1,1 @@
+"""Data in numpy and MATLAB files."""

@@ -1,0 +1,163 @@
+"""Which arrays of a file are the inputs and the labels or targets, and which way they lie."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from ...files.reading import shown
+from ...progress import log
+from ..columns import ALL_COLUMNS, Column, Columns, is_number, matches
+from ..tables.table import Table, check_value_count
+from .files import Stored, list_arrays, load_array
+
+_INPUT_WORDS = {"x", "input", "inputs", "features", "data"}
+_ANSWER_WORDS = {"y", "label", "labels", "target", "targets", "output", "outputs"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")  # of x_test, XTest or irisInputs
+
+
+def read_arrays(
+    path: Path, inputs: int, outputs: int | None, columns: Columns
+) -> tuple[Table, Table | None]:
+    """A lone matrix, or the inputs and their answers. A number in `columns` is a column's."""
+    arrays = list_arrays(path)
+    ignored = [_find(each, arrays) for each in columns.ignore if not is_number(each)]
+    answers = [_find(each, arrays) for each in columns.answers if not is_number(each)]
+    numbered = Columns(
+        None if answers else columns.label,
+        () if answers else columns.targets,
+        tuple(filter(is_number, columns.ignore)),
+    )
+    if answers and len(answers) < len(columns.answers):
+        raise InputError("--targets mixes arrays and column numbers: give one kind")
+    if len({each.name for each in ignored + answers}) < len(ignored + answers):
+        raise InputError("an array is named twice: give it to one option, once")
+    left = [each for each in arrays if each not in ignored + answers]
+    matrix, beside = _choose(left, bool(columns.answers), arrays)
+    answers += beside
+    check_value_count(sum(math.prod(each.shape) for each in [matrix, *answers]))
+
+    further = {0} if answers else {0, 1, outputs or 1}
+    further = {len(numbered.answers)} if numbered.answers else further
+    widths = {inputs + len(numbered.ignore) + each for each in further}
+    is_matlab = path.suffix.lower() == ".mat"
+    if is_matlab:
+        turned = _has_samples_in_columns(matrix, answers, widths)
+    else:
+        turned = not answers and not numbered and matrix.shape in ((inputs,), (inputs, 1))
+    table = _table(path, matrix, turned, numbered)
+    if not answers:
+        return table, None
+    parts = [
+        _table(
+            path, each, _is_turned(each, len(table.values), turned), may_be_text=not columns.targets
+        )
+        for each in answers
+    ]
+    if table.width != inputs:
+        cure = "name further columns with --ignore" if table.width > inputs else "add the others"
+        cure = "transpose it" if len(table.values) == inputs else cure
+        raise InputError(
+            f"{matrix} gives {table.width} inputs, but the network takes {inputs}: {cure}"
+        )
+    for stored, part in zip(answers, parts, strict=True):
+        if len(part.values) != len(table.values):
+            raise InputError(f"{matrix} and {stored} do not match: give each a row for each sample")
+    if len(parts) == 1:
+        return table, parts[0]
+    values = np.hstack([part.values for part in parts])
+    return table, Table(values, range(values.shape[1]))
+
+
+def _listed(arrays: list[Stored]) -> str:
+    return ", ".join(map(str, arrays[:12])) + ", ..." * (len(arrays) > 12) or "no array"
+
+
+def _find(name: Column, arrays: list[Stored]) -> Stored:
+    found = matches(str(name), [each.name for each in arrays])
+    if len(found) != 1:
+        raise InputError(
+            f"{shown(str(name))} does not name one array, as the file holds {_listed(arrays)}: "
+            f"give an array's exact name or a column's number"
+        )
+    return arrays[found[0]]
+
+
+def _role(stored: Stored) -> tuple[str | None, set[str]]:
+    """What a conventional name says, and its other words, which tell x_train from x_test."""
+    words = {word.lower() for word in _WORD.findall(stored.name)}
+    role = "answers" if words & _ANSWER_WORDS else "inputs" if words & _INPUT_WORDS else None
+    return role, words - _ANSWER_WORDS - _INPUT_WORDS
+
+
+def _choose(
+    left: list[Stored], has_answers: bool, arrays: list[Stored]
+) -> tuple[Stored, list[Stored]]:
+    """The matrix of inputs and, unless the user named them, the answers that go with it."""
+    # A sample rate saved beside the data needs no --ignore.
+    left = [each for each in left if each.unreadable or math.prod(each.shape) != 1] or left
+    if len(left) == 1:
+        return left[0], []
+    candidates = [each for each in left if _role(each)[0] == "inputs"]
+    if len(candidates) == 1:
+        (matrix,) = candidates
+        partners = [each for each in left if _role(each) == ("answers", _role(matrix)[1])]
+        if has_answers or len(partners) == 1:
+            return matrix, [] if has_answers else partners
+    raise InputError(
+        f"it is unclear which array holds what, among {_listed(arrays)}: name the answers with "
+        f"--label or --targets, and all others but the inputs with --ignore"
+    )
+
+
+def _is_turned(answer: Stored, samples: int, turned: bool) -> bool:
+    """A vector may lie either way, but a matrix lies as the inputs do."""
+    if math.prod(answer.shape) == samples:
+        return answer.shape == (1, samples)
+    return turned or (samples == 1 and len(answer.shape) == 1)
+
+
+def _has_samples_in_columns(matrix: Stored, answers: list[Stored], widths: set[int]) -> bool:
+    """MATLAB's toolboxes disagree on that, so only the shapes can tell."""
+    if any(len(each.shape) != 2 for each in [matrix, *answers]) or matrix.shape == (1, 1):
+        return False
+
+    def fits(axis: int) -> bool:
+        samples = matrix.shape[axis]
+        return matrix.shape[1 - axis] in widths and all(
+            samples in (each.shape[axis], math.prod(each.shape)) for each in answers
+        )
+
+    if fits(0) and fits(1):
+        raise InputError(
+            f"the samples of {matrix} may be its rows or its columns: save more samples, "
+            f"or write one to a row with writematrix"
+        )
+    if fits(1):
+        log.info(f"Reading each column of {matrix} as a sample")
+    return fits(1)
+
+
+def _table(
+    path: Path,
+    stored: Stored,
+    turned: bool,
+    columns: Columns = ALL_COLUMNS,
+    may_be_text: bool = False,
+) -> Table:
+    values, classes = load_array(path, stored), None
+    values = values.reshape(len(values), -1)
+    values = values.T if turned else values
+    if values.dtype.kind in "SU":
+        if not may_be_text or values.shape[1] > 1:
+            raise InputError(f"{stored} holds text: save numbers, as only labels may be text")
+        texts, values = np.unique(values, return_inverse=True)
+        classes, values = tuple(map(str, texts)), values.reshape(-1, 1)
+    used = columns.select(None, values.shape[1]) if columns else range(values.shape[1])
+    values = values[:, used] if columns else values
+    if values.dtype not in (np.float32, np.float64):
+        with np.errstate(invalid="ignore", over="ignore"):  # reported below, with the place
+            values = values.astype(np.float64)
+    return Table(values, used, classes=classes, array=stored.name, turned=turned).checked()

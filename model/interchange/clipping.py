@@ -1,0 +1,71 @@
+"""Clipping a signal, with as few new layers as it takes: none, a ReLU or a hardtanh."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..activations import DEFINITIONS, RELU, Activation, Floats
+from ..errors import InputError
+from .signals import Signal
+
+_HARDTANH = Activation("hardtanh")
+_NO_LIMIT = 3e38  # exporters write the largest float32 for a side that is open
+
+
+def clipped(x: Signal, low: Floats, high: Floats) -> Signal:
+    """`min(max(x, low), high)`, for limits that broadcast to one sample."""
+    x, low = x.broadcast(np.where(low < -_NO_LIMIT, -np.inf, low))
+    x, high = x.broadcast(np.where(high > _NO_LIMIT, np.inf, high))
+    if not (low < high).all():
+        raise InputError("its lower limit is not below its upper one: correct the limits")
+    if x.matrix is None and np.all(x.scale != 0):
+        # The same limits on what the last activation or quantiser gave.
+        ends = (low - x.offset) / x.scale, (high - x.offset) / x.scale
+        if merged := _merged(x, np.minimum(*ends), np.maximum(*ends)):
+            return merged
+    return _as_layer(x, low, high)
+
+
+def _merged(x: Signal, low: Floats, high: Floats) -> Signal | None:
+    """The clip as a part of the last activation or quantiser, if it can be one."""
+    if x.is_rounded:
+        last = x.roundings[-1]
+        codes = np.maximum(low / last.step, last.low), np.minimum(high / last.step, last.high)
+        least, most = (float(each[0]) for each in codes)
+        if np.ptp(codes, axis=1).any() or least >= most or least % 1 or most % 1:
+            return None
+        return replace(
+            x, roundings=(*x.roundings[:-1], replace(last, low=int(least), high=int(most)))
+        )
+    if not x.layers:
+        return None
+    activation = x.layers[-1].activation
+    least, most = DEFINITIONS[activation.name].limits
+    if (low <= least).all() and (high >= most).all():
+        return x
+    low, high = np.maximum(low, least), np.minimum(high, most)
+    if activation not in (RELU, _HARDTANH) or not (low < high).all() or not _is_even(high):
+        return None
+    inner = _as_layer(x.reopened(), low, high)
+    return replace(inner, scale=inner.scale * x.scale, offset=inner.offset * x.scale + x.offset)
+
+
+def _is_even(limits: Floats) -> bool:
+    """Whether this side is open for all values or for none, as one activation must serve all."""
+    return len(np.unique(np.isinf(limits))) == 1
+
+
+def _as_layer(x: Signal, low: Floats, high: Floats) -> Signal:
+    if not (_is_even(low) and _is_even(high)):
+        raise InputError("it limits only some of the values: give the others wide, finite limits")
+    match bool(np.isinf(low[0])), bool(np.isinf(high[0])):
+        case True, True:
+            return x
+        case False, True:
+            activation, origin, unit = RELU, low, 1.0
+        case True, False:
+            activation, origin, unit = RELU, high, -1.0
+        case _:
+            activation, origin, unit = _HARDTANH, (low + high) / 2, (high - low) / 2
+    inner = replace(x, scale=x.scale / unit, offset=(x.offset - origin) / unit)
+    return replace(inner.activated(activation), scale=unit, offset=origin)

@@ -1,0 +1,91 @@
+"""Write a float network as ONNX or as uz_nn CSV files, both in float32."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..activations import DEFINITIONS, LINEAR
+from ..errors import InputError
+from ..network import Layer, Network
+from ..prequantized import QuantizedNetwork
+
+_OPSET, _IR_VERSION = 13, 7  # old enough for every runtime in use
+
+
+def in_float32(network: Network) -> Network:
+    """The network exactly as it will be saved."""
+    if isinstance(network, QuantizedNetwork):
+        raise InputError("saving would drop the model's quantisation: keep its original file")
+    layers = [
+        Layer(layer.weights.astype(np.float32), layer.bias.astype(np.float32), layer.activation)
+        for layer in network.layers
+    ]
+    return replace(network, layers=layers)
+
+
+def onnx_bytes(network: Network) -> bytes:
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes, constants = [], []
+
+    def node(operator: str, inputs: list[str], **attributes: Any) -> str:
+        output = f"{operator.lower()}{len(nodes)}"
+        nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+    value = "input"
+    for number, layer in enumerate(network.layers, 1):
+        parts = {f"weights{number}": layer.weights, f"bias{number}": layer.bias}
+        constants += [numpy_helper.from_array(a.astype(np.float32), k) for k, a in parts.items()]
+        value = node("Gemm", [value, *parts])
+        activation = layer.activation
+        operator = DEFINITIONS[activation.name].onnx_operator
+        if activation.name == "silu":
+            value = node("Mul", [value, node("Sigmoid", [value])])
+        elif activation.name == "hardtanh":
+            limits = {f"low{number}": -1, f"high{number}": 1}
+            constants += [
+                numpy_helper.from_array(np.array(a, np.float32), k) for k, a in limits.items()
+            ]
+            value = node("Clip", [value, *limits])
+        elif operator is None:
+            raise InputError(
+                f"layer {number}'s activation, {activation.name}, has no ONNX operator: "
+                f"save the network as a uz_nn folder"
+            )
+        elif activation != LINEAR:
+            value = node(operator, [value], alpha=activation.alpha)
+    if network.softmax:
+        node("Softmax", [value], axis=1)
+    nodes[-1].output[0] = "output"
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", size])]
+        for name, size in (("input", network.sizes[0]), ("output", network.sizes[-1]))
+    ]
+    model = helper.make_model(
+        helper.make_graph(nodes, "mlp", ends[0], ends[1], constants),
+        producer_name="neurofab",
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+    )
+    return model.SerializeToString()
+
+
+def uz_nn_names(layers: int) -> list[str]:
+    return [f"layer{n}_{half}.csv" for n in range(1, layers + 1) for half in ("weights", "bias")]
+
+
+def uz_nn_files(network: Network) -> dict[str, str]:
+    """Each file's text: the inside of a C initialiser list of floats."""
+    parts = [part for layer in network.layers for part in (layer.weights, layer.bias)]
+    return {
+        name: ",".join(f"{value:.8e}f" for value in part.ravel().tolist()) + "\n"
+        for name, part in zip(uz_nn_names(len(network.layers)), parts, strict=True)
+    }
+
+
+def activation_list(network: Network) -> str:
+    """What `--activations` must say for a format that stores none."""
+    names = [str(layer.activation) for layer in network.layers]
+    return ",".join([*names[:-1], "softmax"] if network.softmax else names)

@@ -1,0 +1,127 @@
+"""Keras models, read without Keras: `.keras`, `.h5`, and JSON beside a weights file."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import h5py
+
+from ...errors import InputError
+from ...files.parsing import open_member, parsing
+from ...files.reading import MAX_MODEL_FILE_BYTES, check_model_file_size, reading
+from ...network import Network
+from .chain import Chain, read_chain
+from .layers import build_network
+from .process import read_in_child
+from .weights import Weights, refuse_links
+
+MAX_CONFIG_BYTES = 1 << 24
+_HDF5_SUFFIXES = (".h5", ".hdf5")
+_ROLE_WORDS = {"model", "weights", "weight", "architecture", "arch", "config"}
+
+
+def read_keras(path: Path) -> Network:
+    with parsing("a Keras model"):
+        if _is_json(path):
+            _chain_of_json(path)  # any other JSON is named as that, not as half a model
+            return read_in_child(path, _weights_beside(path).stat().st_size)
+        if h5py.is_hdf5(path):  # older versions wrote HDF5 under the name .keras too
+            return read_in_child(path, path.stat().st_size)
+        # The archive's checksums keep damaged bytes from the HDF5 library.
+        with ZipFile(path) as archive:
+            chain = _chain(_unpacked(archive, "config.json", MAX_CONFIG_BYTES))
+            content = _unpacked(archive, "model.weights.h5", MAX_MODEL_FILE_BYTES)
+        with h5py.File(io.BytesIO(content)) as file:
+            refuse_links(file)
+            return build_network(chain, Weights(file))
+
+
+def read_hdf5_model(path: Path) -> Network:
+    """A model in an HDF5 file, or in that and a JSON file, read in this process."""
+    with parsing("a Keras model"):
+        if not _is_json(path):
+            return _read_hdf5(path, None)
+        chain, weights = _chain_of_json(path), _weights_beside(path)
+        with reading(weights, weights.name), parsing("a Keras weights file"):
+            check_model_file_size(weights)
+            return _read_hdf5(weights, chain)
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _weights_beside(path: Path) -> Path:
+    return _partner(path, _HDF5_SUFFIXES, f"{path.stem}.weights.h5", "save_weights()")
+
+
+def _read_hdf5(path: Path, chain: Chain | None) -> Network:
+    with h5py.File(path, locking=False) as file:
+        refuse_links(file)
+        if chain is None and "model_config" in file.attrs:
+            text: Any = file.attrs["model_config"]
+            chain = _chain(text)
+        elif chain is None:
+            name = re.sub(r"[._-]weights$", "", path.stem) + ".json"
+            config = _partner(path, (".json",), name, "to_json()")
+            with reading(config, config.name), parsing("a Keras model"):
+                chain = _chain_of_json(config)
+        return build_network(chain, Weights(file))
+
+
+def _partner(path: Path, suffixes: tuple[str, ...], example: str, method: str) -> Path:
+    """The other half of a model: the one file whose name differs only in words like `weights`."""
+
+    def subject(file: Path) -> list[str]:
+        return [word for word in re.split(r"[._ -]", file.stem.lower()) if word not in _ROLE_WORDS]
+
+    found = [
+        other
+        for other in sorted(path.parent.iterdir())
+        if other.suffix.lower() in suffixes and subject(other) == subject(path)
+    ]
+    if not found:
+        raise InputError(
+            f"this is half of a Keras model: save the result of model.{method} beside it as "
+            f'{example}, or use model.save("model.keras")'
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"both {found[0].name} and {found[1].name} may belong to it: "
+            f"give the one that you mean in its place, or move the other away"
+        )
+    return found[0]
+
+
+def _unpacked(archive: ZipFile, name: str, limit: int) -> bytes:
+    member = archive.getinfo(name)
+    if member.file_size > limit:
+        raise InputError(
+            f"{name} unpacks to {member.file_size:,} bytes, past the limit of {limit:,}"
+        )
+    with open_member(archive, name) as file:
+        return file.read(member.file_size)  # the count holds it to its declared size
+
+
+def _chain_of_json(path: Path) -> Chain:
+    with path.open("rb") as file:
+        return _chain(file.read(MAX_CONFIG_BYTES + 1))
+
+
+def _chain(text: str | bytes) -> Chain:
+    if len(text) > MAX_CONFIG_BYTES:
+        raise InputError(f"the list of layers is past the limit of {MAX_CONFIG_BYTES:,} bytes")
+    model = json.loads(text, object_hook=_unwrapped)
+    if isinstance(model, str):  # json.dump(model.to_json(), file) encodes it twice
+        model = json.loads(model, object_hook=_unwrapped)
+    return read_chain(model)
+
+
+def _unwrapped(entry: dict[str, Any]) -> Any:
+    """Keras wraps tuples and arrays in objects. Plain lists serve as well."""
+    if entry.get("class_name") in ("__tuple__", "__numpy__", "__tensor__", "TensorShape"):
+        return entry["items"] if "items" in entry else entry["config"]["value"]
+    return entry

@@ -1,0 +1,150 @@
+"""A float network from a model file, a folder or a Python object."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..activations import LINEAR, Activation
+from ..errors import InputError
+from ..files.reading import check_model_file_size, reading
+from ..network import Layer, Network
+from .scikit import is_estimator, read_estimator
+from .tensors.files import read_npz, read_safetensors
+from .uz_nn import read_uz_nn
+
+
+class Estimator(Protocol):
+    def get_params(self) -> Any: ...
+
+
+Model = str | PathLike[str] | Network | Estimator | Sequence[tuple[ArrayLike, ArrayLike]]
+Activations = str | Sequence[str | Activation] | None
+
+
+def _read_onnx(path: Path) -> Network:
+    from .onnx.graph import read_onnx  # the onnx package is slow to import
+
+    return read_onnx(path)
+
+
+def _read_keras(path: Path) -> Network:
+    from .keras.files import read_keras  # so is h5py
+
+    return read_keras(path)
+
+
+# A format that stores its activations yields a network; one that does not yields linear layers.
+_READERS: dict[str, Callable[[Path], Network | list[Layer]]] = {
+    ".onnx": _read_onnx,
+    **dict.fromkeys((".keras", ".h5", ".hdf5", ".json"), _read_keras),
+    ".safetensors": read_safetensors,
+    ".npz": read_npz,
+}
+_PICKLE = "a pickle can run code, so it is never opened"
+_TORCH_EXPORT = 'torch.onnx.export(model.eval(), (torch.zeros(1, INPUTS),), "model.onnx")'
+_KERAS_EXPORT = 'model.save("model.keras")'
+_REFUSED = {
+    ".csv": "a uz_nn network is several CSV files: give their folder",
+    **dict.fromkeys((".pt", ".pth", ".ckpt"), f"{_PICKLE}: export the model with {_TORCH_EXPORT}"),
+    **dict.fromkeys(
+        (".pkl", ".pickle", ".joblib"),
+        f"{_PICKLE}: load it yourself and pass the scikit-learn model to neurofab.flow.build, "
+        f"or export it to ONNX",
+    ),
+    **dict.fromkeys(
+        (".pb", ".tflite"),
+        f"TensorFlow graphs are not read: use {_KERAS_EXPORT}, or convert it with tf2onnx",
+    ),
+}
+
+
+def load(model: Model, activations: Activations = None) -> Network:
+    """Read a model file, a uz_nn folder, a fitted scikit-learn model or (weights, bias) pairs.
+
+    `activations` names one for each layer, as in "relu,relu,tanh", where the model stores none.
+    A last entry `softmax` is a linear layer with a softmax after it. The weights of a pair have
+    the shape (inputs, neurons).
+    """
+    if not isinstance(model, str | PathLike):
+        return _completed(_read_object(model), activations)
+    path = Path(model)
+    with reading(path):
+        return _completed(_read_folder(path) if path.is_dir() else _read_file(path), activations)
+
+
+def _completed(model: Network | list[Layer], activations: Activations) -> Network:
+    if not isinstance(model, Network):
+        return _with_activations(model, activations)
+    if activations is not None:
+        raise InputError("the model stores its own activations: leave out --activations")
+    return model
+
+
+def _read_folder(path: Path) -> list[Layer]:
+    if (path / "saved_model.pb").exists():
+        raise InputError(_REFUSED[".pb"])
+    return read_uz_nn(path)
+
+
+def _read_file(path: Path) -> Network | list[Layer]:
+    suffix = path.suffix.lower()
+    if suffix in _REFUSED:
+        raise InputError(_REFUSED[suffix])
+    if suffix not in _READERS:
+        raise InputError(
+            f"not a known model format: give a file that ends in {', '.join(_READERS)}, "
+            f"or a folder of uz_nn CSV files"
+        )
+    check_model_file_size(path)
+    return _READERS[suffix](path)
+
+
+def _read_object(model: Any) -> Network | list[Layer]:
+    if isinstance(model, Network):
+        return model
+    if is_estimator(model):
+        return read_estimator(model)
+    if isinstance(model, list | tuple | zip) and (pairs := list(model)):
+        return [_read_pair(pair, number) for number, pair in enumerate(pairs, 1)]
+    cure = "give a path, a scikit-learn MLP or a list of (weights, bias) pairs"
+    if hasattr(model, "state_dict"):
+        cure = f"export it with {_TORCH_EXPORT}"
+    elif hasattr(model, "save_weights"):
+        cure = f"save it with {_KERAS_EXPORT}"
+    raise InputError(f"this {type(model).__name__} cannot be read as a model: {cure}")
+
+
+def _read_pair(pair: Any, number: int) -> Layer:
+    try:
+        weights, bias = (np.asarray(each).astype(np.float64, casting="same_kind") for each in pair)
+        return Layer(weights, bias)
+    except InputError as error:
+        raise InputError(f"layer {number}: {error}") from None
+    except (TypeError, ValueError):
+        raise InputError(f"layer {number}: give a pair of real arrays, (weights, bias)") from None
+
+
+def _with_activations(layers: list[Layer], activations: Activations) -> Network:
+    entries = list(activations.split(",") if isinstance(activations, str) else activations or ())
+    if len(entries) != len(layers):
+        cause = f"{len(entries)} activations were given" if entries else "it stores no activations"
+        example = ",".join(["relu"] * (len(layers) - 1) + ["linear"])
+        raise InputError(
+            f"{cause}: name one for each of its {len(layers)} layers, as in --activations {example}"
+        )
+    parsed, softmax = parse_activations(entries)
+    pairs = zip(layers, parsed, strict=True)
+    return Network([replace(layer, activation=each) for layer, each in pairs], softmax)
+
+
+def parse_activations(entries: Sequence[str | Activation]) -> tuple[list[Activation], bool]:
+    """Each layer's activation, and whether a softmax follows the last, which is then linear."""
+    *hidden, softmax = (str(entry).strip().lower() == "softmax" for entry in entries)
+    if any(hidden):
+        raise InputError("softmax can only be the last of the activations")
+    return [*map(Activation.parse, [*entries[:-1], LINEAR] if softmax else entries)], softmax

@@ -1,0 +1,74 @@
+"""Whether a graph's nodes can be read at all and, where not, what to do instead."""
+
+import re
+
+import onnx
+
+from ...errors import InputError
+from ...files.reading import shown
+from ...prequantized import FLOAT_CURE
+from .operators import CONVOLUTIONS, RULES
+from .quantizers import QONNX_DOMAINS
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+_CURES = {
+    r".*Conv.*|.*Pool": CONVOLUTIONS,
+    r"LSTM|GRU|RNN|Loop|Scan": (
+        "recurrence is not supported: train dense layers on a window of past inputs, "
+        "or use a tool for such networks, like hls4ml"
+    ),
+    r"LogSoftmax": "export the model without it, or with Softmax: the classes rank the same",
+    r"ArgMax": "export the scores that it takes, and build with --output argmax",
+    r"(Layer|Instance|Group|RMS|Lp)Normalization|.*Normalizer": (
+        "it depends on each sample and cannot be folded into weights: train with BatchNorm"
+    ),
+    r".*DynamicQuantize.*": f"a core's scales cannot change with each input: {FLOAT_CURE}",
+    r".*(QLinear.*|QGemm|Integer.*|NBits)|qonnx\..*": (
+        f"export the quantised model with QuantizeLinear pairs or Quant nodes, or {FLOAT_CURE}"
+    ),
+}
+
+
+def operator_of(node: onnx.NodeProto) -> str:
+    """The key of the node's rule."""
+    if node.domain in STANDARD_DOMAINS:
+        return str(node.op_type)
+    return f"{'qonnx' if node.domain in QONNX_DOMAINS else node.domain}.{node.op_type}"
+
+
+def check_operators(nodes: list[onnx.NodeProto]) -> None:
+    """Name all unsupported operators at once, with the cure for the gravest."""
+    operators = dict.fromkeys(map(operator_of, nodes))
+    unknown = [name for name in operators if name not in RULES and name != "Constant"][:8]
+    if not unknown:
+        return
+    activations = "Relu, LeakyRelu, Elu, Tanh, Sigmoid, Softplus, SiLU or Clip"
+    cures = (
+        cure
+        for pattern, cure in _CURES.items()
+        if any(re.fullmatch(pattern, name[:80]) for name in unknown)
+    )
+    cure = next(cures, f"export a chain of dense layers with {activations}")
+    raise InputError(
+        f"unsupported operator{'s' * (len(unknown) > 1)} {', '.join(map(shown, unknown))}: {cure}"
+    )
+
+
+def check_schema(node: onnx.NodeProto, opset: int) -> None:
+    """Hold a node to ONNX's own definition of its operands and attributes."""
+    if node.domain in STANDARD_DOMAINS:
+        node.domain = ""
+    if node.op_type == "Constant":  # the checker would look for its data in another folder
+        return
+    if not node.input or not node.input[0]:
+        raise InputError("it has no input: export the model again")
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = onnx.IR_VERSION
+    context.opset_imports = {"": opset, "ai.onnx.ml": 1, **dict.fromkeys(QONNX_DOMAINS, 1)}
+    try:
+        onnx.checker.check_node(node, context)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{cause}: export the model again") from None
+    if any(node.output[1:]) and node.op_type not in ("Split", "Dropout"):
+        raise InputError("it has several outputs: export in evaluation mode")

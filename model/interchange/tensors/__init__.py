@@ -1,0 +1,1 @@
+"""Files of named weights that do not say how the layers connect."""

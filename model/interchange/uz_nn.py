@@ -1,0 +1,139 @@
+"""Folders of uz_nn CSV files: a list of weights and a list of biases for each layer.
+
+Each file is the inside of a C initialiser list. Weights are row-major [inputs][neurons], and the
+shapes follow from the lengths of the biases.
+"""
+
+import math
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..activations import Floats
+from ..errors import InputError
+from ..files.reading import check_model_file_size, reading, shown
+from ..network import Layer, check_size
+
+_LAYER = re.compile(r"layer[ _-]?(\d+|out(?:put)?)")
+_HALF = re.compile(r"(weight)s?|(bias)(?:es)?")
+_COMMENT = re.compile(r"(?://|^# )[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)  # C, numpy
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_OUT = math.inf  # the layer named `out` sorts after every number
+
+
+def read_uz_nn(folder: Path) -> list[Layer]:
+    """The folder's layers, all linear, as the files do not say what follows each."""
+    layers: list[Layer] = []
+    parameters = 0
+    for weights_file, bias_file in _layer_files(folder):
+        with reading(bias_file, bias_file.name):
+            bias, _ = _read_numbers(bias_file, parameters)
+        with reading(weights_file, weights_file.name):
+            weights, line_lengths = _read_numbers(weights_file, parameters + len(bias))
+            neurons = len(bias)
+            inputs = len(layers[-1].bias) if layers else len(weights) // neurons
+            if len(weights) != inputs * neurons:
+                needed = f"{inputs} x {neurons}" if layers else f"a multiple of {neurons}"
+                raise InputError(
+                    f"{len(weights)} weights, but the {neurons} biases of {bias_file.name} need "
+                    f"{needed}: export the network again, as a file is cut off or of another one"
+                )
+            if line_lengths == {inputs} and inputs not in (1, neurons) and neurons > 1:
+                raise InputError(
+                    f"{neurons} lines of {inputs} weights look like [neurons][inputs], but uz_nn "
+                    f"takes [inputs][neurons]: transpose them or, if they are right, use one line"
+                )
+        parameters += len(weights) + len(bias)
+        layers.append(Layer(weights.reshape(inputs, neurons), bias))
+    return layers
+
+
+def _layer_files(folder: Path) -> list[tuple[Path, Path]]:
+    """Each layer's weights file and bias file, first layer first."""
+    networks: dict[str, Path] = {}  # by what is left of a name, such as `ac` for an actor
+    layers: dict[float, dict[str, Path]] = defaultdict(dict)
+    for path in sorted(folder.iterdir()):
+        name = path.stem.lower()
+        layer, half = _LAYER.search(name), _HALF.search(name)
+        if not (layer and half) or path.suffix.lower() != ".csv" or name.startswith("."):
+            continue
+        rest = re.sub(r"[\W_]", "", _HALF.sub("", _LAYER.sub("", name, count=1), count=1))
+        networks.setdefault(rest, path)
+        number = int(layer[1]) if layer[1].isdigit() else _OUT
+        twin = layers[number].setdefault(half[1] or half[2], path)
+        if len(networks) > 1 or twin != path:
+            other = twin if twin != path else next(iter(networks.values()))
+            raise InputError(
+                f"{other.name} and {path.name} are of two networks: give each its own folder"
+            )
+    if not layers:
+        raise InputError(
+            "no uz_nn files such as layer1_weights.csv and layer1_bias.csv: "
+            "give the folder that holds them, or a model file"
+        )
+    check_size(0, len(layers))
+    files = []
+    for expected, (number, halves) in enumerate(sorted(layers.items()), 0 if 0 in layers else 1):
+        if number not in (expected, _OUT):
+            raise InputError(f"layer {expected} has no files, but layer {number} has: add them")
+        if len(halves) == 1:
+            missing = "bias" if "weight" in halves else "weights"
+            (present,) = halves.values()
+            raise InputError(f"{present.name} has no {missing} file beside it: add that file")
+        files.append((halves["weight"], halves["bias"]))
+    return files
+
+
+def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]:
+    """The numbers of one file, and how many of them its lines hold."""
+    check_model_file_size(path)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("not UTF-8 text: save it as CSV in UTF-8")
+    text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+    separator = next((each for each in ";," if each in text), " ")
+    lines = [line.strip().rstrip(separator + " \t") for line in text.split("\n")]
+    if separator != " ":
+        check_size(parameters_so_far + sum(line.count(separator) for line in lines))
+    if separator == ",":
+        _refuse_column_of_decimal_commas(lines)
+    numbers, line_lengths = array("d"), set()
+    for line_number, line in enumerate(lines, 1):
+        if line:
+            before = len(numbers)
+            numbers.extend(_line_numbers(line, line_number, separator))
+            line_lengths.add(len(numbers) - before)
+            check_size(parameters_so_far + len(numbers))
+    if not numbers:
+        raise InputError("the file holds no numbers: export it again")
+    return np.frombuffer(numbers), line_lengths
+
+
+def _refuse_column_of_decimal_commas(lines: list[str]) -> None:
+    """One number to a line, with decimal commas, would read as twice as many whole numbers."""
+    filled = [line for line in lines if line]
+    if len(filled) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for line in filled):
+        raise InputError(f"{shown(filled[0])} may be one number or two: write decimal points")
+
+
+def _line_numbers(line: str, line_number: int, separator: str) -> Iterator[float]:
+    pattern = r"(\S+)" if separator == " " else f"([^{separator}]*){separator}"
+    for column, match in enumerate(re.finditer(pattern, line + separator), 1):
+        cell = match[1].strip().replace("\N{MINUS SIGN}", "-")
+        if cell.startswith('"') and cell.endswith('"'):
+            cell = cell[1:-1]
+        try:
+            value = float(cell.lower().removesuffix("f").replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            cause = f"{shown(cell)} is not a finite number" if cell else "the value is missing"
+            raise InputError(
+                f"line {line_number}, column {column}: {cause}: "
+                f"the file must hold numbers and commas alone"
+            )
+        yield value

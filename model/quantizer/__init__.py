@@ -1,0 +1,1 @@
+"""Choosing the formats and weights that meet an accuracy target."""

@@ -1,0 +1,1 @@
+"""What a target promises, on which inputs, and whether a network keeps it."""

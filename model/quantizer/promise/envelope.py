@@ -1,0 +1,26 @@
+"""The envelope: the inputs on which a build's promise holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...activations import Floats
+from ...fixed import FixedNetwork
+from ...formats import steps
+from .spans import Span, format_span
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The stated range or, without one, all that the input ports take with no flag."""
+
+    stated: Span | None
+    grid: Floats  # each input's step in the data, or 0
+
+    def limits(self, fixed: FixedNetwork) -> Span:
+        ports = format_span(fixed.input_formats)
+        return self.stated.within(ports) if self.stated else ports
+
+    def grid_at(self, fixed: FixedNetwork) -> Floats:
+        """A port that is finer than the data's grid takes the values between its points too."""
+        return np.where(steps(fixed.input_formats) >= self.grid, self.grid, 0.0)

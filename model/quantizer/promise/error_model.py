@@ -1,0 +1,118 @@
+"""A fixed network's error as a smooth function of its input, plus a bound on its rounding noise."""
+
+import numpy as np
+
+from ...activations import Floats, softmax
+from ...fixed import FixedLayer, FixedNetwork
+from ...formats import Codes, code_limits, steps
+from ...network import Layer, Network
+from ...training.gradients import backpropagate, through
+from ...units.heads import Softmax
+from .spans import Span
+
+_DEVIATIONS = 6.0  # a sum of many roundings passes this in under one of 500 million inputs
+
+
+class ErrorModel:
+    """The methods take rows, and for each the output that is meant.
+
+    The twin is the fixed network with its integer weights, but with no value rounded.
+    """
+
+    def __init__(self, network: Network, fixed: FixedNetwork, exact_inputs: Floats) -> None:
+        self._network, self._fixed = network, fixed
+        self._twin = Network(list(map(_unrounded, fixed.layers)), network.softmax)
+        self._input_noise = np.where(exact_inputs, 0, steps(fixed.input_formats) / 2)
+        self._sum_steps = [steps([x.format for x in layer.finishes]) for layer in fixed.layers]
+        self._unit_steps = [
+            np.array([x.output.step * bool(x.unit) for x in layer.finishes])
+            for layer in fixed.layers
+        ]
+        self._unflagged = list(map(_unflagged_sums, fixed.layers))
+        formats = fixed.output_formats
+        self._outputs = Span(*(limit * steps(formats) for limit in code_limits(formats)))
+
+    def reach(self, rows: Floats, outputs: Codes) -> Floats:
+        """The largest error near each row, or -1 where the flag would be raised."""
+        sums, values = _forward(self._twin, rows)
+        errors = self._outputs.clip(values) - _forward(self._network, rows)[1]
+        deltas = self._deltas(self._twin, sums, values, outputs)
+        layers = self._twin.layers
+        by_values = [delta @ layer.weights.T for delta, layer in zip(deltas, layers, strict=True)]
+        by_values.append(self._by_last_values(values, outputs))
+        # The caller chooses how the inputs round, so they can all do their worst at once.
+        certain = np.abs(by_values[0]) @ self._input_noise
+        if isinstance(head := self._fixed.head, Softmax):
+            certain += head.error_bound * head.output.step
+        terms = [delta * step / 2 for delta, step in zip(deltas, self._sum_steps, strict=True)]
+        terms += [by * step for by, step in zip(by_values[1:], self._unit_steps, strict=True)]
+        at_worst = sum(np.abs(each).sum(axis=1) for each in terms)
+        deviation = np.sqrt(sum(np.vecdot(each, each) for each in terms) / 3)
+        noise = certain + np.minimum(at_worst, _DEVIATIONS * deviation)
+        flagged = np.any([each.any(axis=1) for each in self._excesses(sums)], axis=0)
+        return np.where(flagged, -1.0, np.abs(errors[np.arange(len(rows)), outputs]) + noise)
+
+    def ascent(self, rows: Floats, outputs: Codes) -> Floats:
+        """The direction in which the smooth error grows or, from a flagged row, the way back."""
+        sums, signs, ours, theirs = self._slopes(rows, outputs)
+        slope = signs * (ours - theirs)
+        excesses = self._excesses(sums)
+        flagged = np.any([each.any(axis=1) for each in excesses], axis=0)
+        if flagged.any():
+            delta = backpropagate(self._twin.layers, sums, excesses[-1], excesses)[0]
+            slope[flagged] = -delta[flagged] @ self._twin.layers[0].weights.T
+        return slope
+
+    def worst_rounding(self, rows: Floats, outputs: Codes) -> Floats:
+        """For each input, the side of its code on which its rounding adds to the smooth error."""
+        _, signs, _, theirs = self._slopes(rows, outputs)
+        return -signs * np.sign(theirs)
+
+    def _slopes(self, rows: Floats, outputs: Codes) -> tuple[list[Floats], Floats, Floats, Floats]:
+        """The twin's sums and error signs, then its and the network's slopes by the inputs."""
+        found = []
+        for network in (self._twin, self._network):
+            sums, values = _forward(network, rows)
+            delta = self._deltas(network, sums, values, outputs)[0]
+            found.append((sums, values, delta @ network.layers[0].weights.T))
+        (sums, actual, ours), (_, wanted, theirs) = found
+        errors = np.take_along_axis(actual - wanted, outputs[:, None], axis=1)
+        return sums, np.where(errors < 0, -1.0, 1.0), ours, theirs
+
+    def _by_last_values(self, values: Floats, outputs: Codes) -> Floats:
+        chosen = (np.arange(values.shape[1]) == outputs[:, None]).astype(np.float64)
+        if not self._network.softmax:
+            return chosen
+        return np.vecdot(values, chosen)[:, None] * (chosen - values)
+
+    def _deltas(
+        self, network: Network, sums: list[Floats], values: Floats, outputs: Codes
+    ) -> list[Floats]:
+        last = through(network.layers[-1], sums[-1], self._by_last_values(values, outputs))
+        return backpropagate(network.layers, sums, last)
+
+    def _excesses(self, sums: list[Floats]) -> list[Floats]:
+        return [each - span.clip(each) for each, span in zip(sums, self._unflagged, strict=True)]
+
+
+def _forward(network: Network, rows: Floats) -> tuple[list[Floats], Floats]:
+    sums, values = zip(*network.trace(rows), strict=True)
+    return list(sums), softmax(values[-1]) if network.softmax else values[-1]
+
+
+def _unrounded(layer: FixedLayer) -> Layer:
+    unit = layer.sum_steps
+    weights = layer.weights * unit / steps(layer.inputs)[:, None]
+    return Layer(weights, layer.bias * unit, layer.activation)
+
+
+def _unflagged_sums(layer: FixedLayer) -> Span:
+    """With a step to spare, as the rounding before may carry a sum back inside."""
+    limits = [
+        (
+            (x.min_code - 1) * x.format.step if x.flags_low else -np.inf,
+            (x.format.max_code + 1) * x.format.step if x.flags_high else np.inf,
+        )
+        for x in layer.finishes
+    ]
+    return Span(*np.array(limits).T)

@@ -1,0 +1,75 @@
+"""Holds candidate networks to a target, in every region of a calibration."""
+
+import numpy as np
+
+from ...accuracy import EXACT_DB, judged, sqnr_db
+from ...activations import Floats
+from ...fixed import FixedNetwork
+from ...network import Network
+from .calibration import FEWEST_UNFLAGGED, Calibration, Region
+from .worst_case import Effort, WorstCase, worst_case
+
+
+class Judge:
+    """A surplus is in dB: by how much the errors could grow, beyond a safety margin."""
+
+    def __init__(
+        self, network: Network, calibration: Calibration, pooled: bool, extra_db: float = 0.0
+    ) -> None:
+        self._network, self._calibration = network, calibration
+        self._pooled, self._extra = pooled, extra_db
+        self._regions = calibration.regions
+        self._wanted = [list(map(network.predict, each.judged)) for each in self._regions]
+        self._target = self._regions[0].target
+        self._starts = np.vstack([rows for each in self._regions for rows in each.judged[:1]])
+        self.worst: WorstCase | None = None  # of the last thorough search
+
+    def surplus(self, fixed: FixedNetwork, thorough: bool = False) -> float:
+        """Negative where the network misses the target or the margin."""
+        return float(self.surpluses(fixed, thorough).min())
+
+    def passes(self, fixed: FixedNetwork) -> bool:
+        is_final = self._target.max_error is None  # only that has a search to make thorough
+        return self.surplus(fixed) >= 0 and (is_final or self.surplus(fixed, thorough=True) >= 0)
+
+    def surpluses(self, fixed: FixedNetwork, thorough: bool = False) -> Floats:
+        """For each region and output. The search for the worst input counts for the last region."""
+        found = np.full((len(self._regions), self._network.sizes[-1]), EXACT_DB)
+        for index, region, wanted, actual in self._outputs(fixed):
+            surplus = region.target.surplus_db(wanted, actual, self._pooled, region.relief_db)
+            found[index] = np.minimum(found[index], surplus)
+        if self._target.max_error is not None:
+            worst = self._search(fixed, Effort.THOROUGH if thorough else Effort.GLANCE)
+            found[-1] = np.minimum(found[-1], self._target.error_surplus_db(worst.assured))
+        return found - self._extra
+
+    def shortfall(self, fixed: FixedNetwork) -> str:
+        """What the network reaches where it does worst, in words."""
+        if self._target.max_error is not None:
+            assured = self._search(fixed, Effort.THOROUGH).assured
+            if (surplus := self._target.error_surplus_db(assured)).min() < self._extra:
+                return f"an error of up to {assured[surplus.argmin()]:.3g} in the envelope"
+        index = int(self.surpluses(fixed).min(axis=1).argmin())
+        pairs = [each[2:] for each in self._outputs(fixed) if each[0] == index]
+        db = min((sqnr_db(*pair, self._pooled) for pair in pairs), default=EXACT_DB)
+        return f"{db:.1f} dB on {self._regions[index].name}"
+
+    def _search(self, fixed: FixedNetwork, effort: Effort) -> WorstCase:
+        starts = self._starts
+        known = self.worst.near if self.worst else starts[:0]
+        worst = worst_case(self._network, fixed, self._calibration.envelope, starts, effort, known)
+        if effort is Effort.THOROUGH:
+            self.worst = worst
+        return worst
+
+    def _outputs(self, fixed: FixedNetwork) -> list[tuple[int, Region, Floats, Floats]]:
+        network, found = judged(fixed), []
+        for index, region in enumerate(self._regions):
+            for rows, wanted in zip(region.judged, self._wanted[index], strict=True):
+                if region.must_fit:
+                    found.append((index, region, wanted, network.predict(rows)))
+                    continue
+                actual, flagged = network.run(rows)
+                if (~flagged).sum() >= FEWEST_UNFLAGGED:
+                    found.append((index, region, wanted[~flagged], actual[~flagged]))
+        return found

@@ -1,0 +1,174 @@
+"""Search an envelope for the unflagged input on which fixed point is furthest from float.
+
+The error has two parts. The rounded weights give a smooth one, whose peaks are climbed by its
+gradient. Rounded values add noise, whose peaks can only be met by chance, so that any search falls
+short of a longer one. `assured` therefore adds to the smooth part all that the noise could do.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from ...accuracy import judged
+from ...activations import Floats
+from ...fixed import FixedNetwork
+from ...formats import Codes, steps
+from ...network import Network
+from ...prequantized import QuantizedNetwork
+from .envelope import Envelope
+from .error_model import ErrorModel
+from .spans import Span
+from .synthetic import varied_samples
+
+_MOST_OUTPUTS = 256  # the others keep the worst of the starting points
+_FULL_EFFORT_PARAMETERS = 20_000
+_BEYOND_FOUND, _BEYOND_MODELLED = 1.15, 1.05
+
+
+class Effort(Enum):
+    """Starting points, climbers, and rounds of climbing."""
+
+    GLANCE = (1200, 64, 0)
+    BRIEF = (3000, 96, 20)
+    THOROUGH = (16000, 384, 80)
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    found: Floats  # each output's largest error, on an input that was run
+    assured: Floats  # what no longer search should exceed; an estimate, not a proof
+    input: Floats  # that gives the largest of `found`
+    near: Floats  # rows near the peaks
+
+
+def worst_case(
+    network: Network,
+    fixed: FixedNetwork,
+    envelope: Envelope,
+    rows: Floats,
+    effort: Effort,
+    known: Floats | None = None,
+) -> WorstCase:
+    """`rows` are typical inputs, and `known` ones that were bad for a similar network."""
+    search = _Search(network, judged(fixed), envelope)
+    thrift = np.clip(_FULL_EFFORT_PARAMETERS / network.parameter_count, 0.01, 1) ** (1 / 3)
+    starts, climbers, rounds = (int(each * thrift) for each in effort.value)
+    search.start(rows, rows[:0] if known is None else known, starts, climbers)
+    if rounds:
+        search.climb(rounds)
+    # The model would count a trained rounding as noise, though the reference has it too.
+    modelled = 0.0 if isinstance(network, QuantizedNetwork) else search.modelled_peaks()
+    near = search.points
+    if rounds:
+        search.sharpen(rounds)
+    assured = np.maximum(_BEYOND_MODELLED * modelled, _BEYOND_FOUND * search.found)
+    return WorstCase(search.found, assured, search.worst_input, near)
+
+
+class _Search:
+    """Each of the `points` climbs the error of one of the `outputs`."""
+
+    def __init__(self, network: Network, fixed: FixedNetwork, envelope: Envelope) -> None:
+        self._network, self._fixed = network, fixed
+        self._limits, self._grid = envelope.limits(fixed), envelope.grid_at(fixed)
+        self._steps = steps(fixed.input_formats)
+        self._model = ErrorModel(network, fixed, exact_inputs=self._steps == self._grid)
+        self._rng = np.random.default_rng(12)
+        self.found = np.zeros(network.sizes[-1])
+        self.worst_input = self._limits.clip(np.zeros(1), self._grid)
+
+    def start(self, rows: Floats, known: Floats, count: int, climbers: int) -> None:
+        far = varied_samples(self._limits, count // 2, seed=13)
+        # Where ports are far wider than the data, the points with no flag may be at any distance.
+        rng, inputs = self._rng, len(self._steps)
+        near = rows[rng.integers(len(rows), size=len(far))]
+        shares = self._scales(len(far), self._limits.spread) / (self._limits.spread + self._steps)
+        between = near + (far - near) * np.minimum(shares * 4 ** rng.random((len(far), inputs)), 1)
+        some = rows[:: -(-len(rows) * 4 // count)]
+        pool = self._limits.clip(np.vstack([far, between, some, known]), self._grid)
+        errors = self._errors(pool)
+        unflagged = errors[:, 0] >= 0
+        self._reach = Span.of(pool[unflagged] if unflagged.any() else pool).spread + self._steps
+        chosen = np.argsort(-self.found, kind="stable")[:_MOST_OUTPUTS]
+        self._each = min(max(climbers // len(chosen), 4), len(pool))
+        # The best, and ever fewer of the next, which may lie below other peaks.
+        ranks = np.arange(self._each)
+        ranks += ranks**4 * max(unflagged.sum() // 3 - len(ranks), 0) // len(ranks) ** 4
+        best = np.argsort(-errors[:, chosen], axis=0, kind="stable")[ranks]
+        self.points, self.outputs = pool[best.T.ravel()], np.repeat(chosen, self._each)
+
+    def climb(self, rounds: int) -> None:
+        """By the gradient, and back from each flag that is met, so that points slide along it."""
+        points, momentum = self.points, np.zeros_like(self.points)
+        scores = self._model.reach(points, self.outputs)
+        pace = 10 ** self._rng.uniform(-1.3, -0.3, (len(points), 1))
+        for share in np.geomspace(1, 0.03, rounds):
+            slope = self._model.ascent(points, self.outputs) * self._reach
+            free = np.where(slope > 0, points < self._limits.high, points > self._limits.low)
+            slope *= free
+            momentum = 0.5 * momentum + slope / (np.abs(slope).mean(axis=1, keepdims=True) + 1e-300)
+            points = self._limits.clip(points + pace * share * self._reach * momentum / 2)
+            trial = self._limits.clip(points, self._grid)
+            now = self._model.reach(trial, self.outputs)
+            self.points = np.where((now > scores)[:, None], trial, self.points)
+            scores = np.maximum(now, scores)
+        self._evolve(self._model.reach, rounds, children=2)
+
+    def modelled_peaks(self) -> Floats:
+        peaks = np.zeros_like(self.found)
+        np.maximum.at(peaks, self.outputs, self._model.reach(self.points, self.outputs))
+        return peaks
+
+    def sharpen(self, rounds: int) -> None:
+        """On the true error, with each input at the edge of its code that adds to that error."""
+        edges = 0.499 * self._steps * self._model.worst_rounding(self.points, self.outputs)
+        edges = np.where(self._grid, 0.0, edges)
+
+        def error(points: Floats, outputs: Codes) -> Floats:
+            moved = np.tile(edges, (len(points) // len(edges), 1))
+            at_edges = np.rint(points / self._steps) * self._steps + moved
+            errors = self._errors(self._limits.clip(np.where(self._grid, points, at_edges)))
+            return errors[np.arange(len(points)), outputs]
+
+        self._evolve(error, rounds // 2, children=8)
+
+    def _evolve(self, score: Callable[[Floats, Codes], Floats], rounds: int, children: int) -> None:
+        """Random moves of all sizes. Twice, each output's better points replace the others."""
+        rng, scores = self._rng, score(self.points, self.outputs)
+        count, outputs = len(scores), np.tile(self.outputs, children)
+        for number in range(rounds):
+            if number in (rounds // 3, 2 * rounds // 3):
+                order = np.argsort(-scores.reshape(-1, self._each), axis=1, kind="stable")
+                kept = (
+                    order[:, np.arange(self._each) // 3] + np.arange(0, count, self._each)[:, None]
+                )
+                self.points, scores = self.points[kept.ravel()], scores[kept.ravel()]
+            trials = np.tile(self.points, (children, 1))
+            sizes = self._scales(len(trials), self._reach)
+            dice = rng.random(trials.shape, dtype=np.float32)
+            chances = len(self._steps) ** -rng.random((len(trials), 1))
+            trials += np.where(dice < chances, (dice / chances - 0.5) * 2 * sizes, 0)
+            # Differences between an output's points follow the shape of the unflagged region.
+            first = np.arange(count) // self._each * self._each
+            one, other = self.points[first + rng.integers(self._each, size=(2, count))]
+            trials[:count] = self.points + rng.random((count, 1)) ** 2 * (one - other)
+            trials = self._limits.clip(trials, self._grid)
+            tried = score(trials, outputs)
+            best = tried.reshape(children, count).argmax(axis=0) * count + np.arange(count)
+            self.points = np.where((tried[best] > scores)[:, None], trials[best], self.points)
+            scores = np.maximum(tried[best], scores)
+
+    def _scales(self, count: int, most: Floats) -> Floats:
+        """A distance for each input: from one step to `most`, evenly on a logarithmic scale."""
+        return self._steps * (1 + most / self._steps) ** self._rng.random((count, 1)) ** 0.6
+
+    def _errors(self, rows: Floats) -> Floats:
+        """Each output's true error, or -1 with the flag. Keeps the largest."""
+        actual, flagged = self._fixed.run(rows)
+        errors = np.where(flagged[:, None], -1.0, np.abs(actual - self._network.predict(rows)))
+        if errors.max() > self.found.max():
+            self.worst_input = rows[errors.max(axis=1).argmax()]
+        self.found = np.maximum(self.found, errors.max(axis=0))
+        return errors

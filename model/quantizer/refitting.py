@@ -1,0 +1,129 @@
+"""New weights for a reloadable core, in the formats that it was built with."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..activations import Floats
+from ..errors import CheckFailed, InputError
+from ..fixed import Capacity, FixedLayer, FixedNetwork
+from ..formats import code_limits, signed_width, steps
+from ..network import Layer, Network
+from ..prequantized import QuantizedNetwork
+from .lowering import in_codes, round_layer
+from .practice import Curriculum, Moments, layer_moments
+from .promise.calibration import calibrate
+from .promise.judge import Judge
+from .promise.spans import Span
+from .promise.target import DEFAULT_SQNR, Target
+
+_SCALE_FREE = ("linear", "relu", "leaky_relu")  # f(k x) = k f(x) for any positive k
+_FILLS = (0.25, 0.5, 1.0)  # of its formats, by a rescaled layer
+_CURE = "build a new core from this model"
+_FULL = 0.95  # leaves room for rounding
+
+
+def with_capacity(fixed: FixedNetwork, weight_bits: int) -> FixedNetwork:
+    """Marks the network as reloadable, with room for a bias as large as its neuron's range."""
+    bias_bits = max(
+        max(signed_width(layer.rounding_bias) + 2, finish.format.width + finish.shift + 1)
+        for layer in fixed.layers
+        for finish in set(layer.finishes)
+    )
+    return replace(fixed, capacity=Capacity(weight_bits, min(bias_bits, 60)))
+
+
+def refit(
+    built: FixedNetwork,
+    network: Network,
+    x: Floats,
+    target: Target | None,
+    input_range: ArrayLike | None = None,
+    reserved: Floats | None = None,
+) -> FixedNetwork:
+    """`network` in every format, shift and unit of `built`. Raises `CheckFailed` if it cannot fit.
+
+    Hidden neurons are rescaled to suit the formats, where the next layer can undo that.
+    """
+    if built.capacity is None:
+        raise InputError("the core's weights are fixed: build it again with --reloadable")
+    if isinstance(network, QuantizedNetwork):
+        raise InputError("the model is already quantised: build a new core, which keeps that")
+    names = [[str(layer.activation) for layer in each.layers] for each in (network, built)]
+    if network.sizes != built.sizes or names[0] != names[1]:
+        ours, theirs = (
+            f"{'-'.join(map(str, each.sizes))} ({', '.join(activations)})"
+            for each, activations in zip((network, built), names, strict=True)
+        )
+        raise InputError(f"the model is {ours}, but the core is {theirs}: build a new core")
+    aim = target or Target(DEFAULT_SQNR)
+    calibration = calibrate(network, x, input_range, aim, built.logits, reserved)
+    practice = Curriculum(network, calibration.regions, built.logits).practice()
+    moments = layer_moments(network, practice, with_covariance=True)
+    candidates, refusals = [], []
+    for fill in (None, *_FILLS):
+        try:
+            candidates.append(
+                _fitted(built, built.capacity, network, moments, calibration.sums, fill)
+            )
+        except CheckFailed as error:
+            refusals.append(error)
+    if not candidates:
+        missed = f"the target of {target} is missed, as " if target else ""
+        raise CheckFailed(f"{missed}{refusals[-1]}")
+
+    def overflows(fixed: FixedNetwork) -> int:
+        return sum(int(fixed.run(rows)[1].sum()) for rows in calibration.given)
+
+    judge = Judge(network, calibration, built.logits)
+    return min(candidates, key=lambda each: (overflows(each), -judge.surplus(each)))
+
+
+def _fitted(
+    built: FixedNetwork,
+    capacity: Capacity,
+    network: Network,
+    moments: list[Moments],
+    sums: list[Span],
+    fill: float | None,
+) -> FixedNetwork:
+    """With no `fill`, the layers keep their scale."""
+    layers, scales = [], np.ones(network.sizes[0])
+    for layer, old, taken, span in zip(network.layers, built.layers, moments, sums, strict=True):
+        covariance = taken.covariance
+        taken = Moments(
+            taken.mean / scales,
+            None if covariance is None else covariance / np.outer(scales, scales),
+        )
+        layer = replace(layer, weights=layer.weights * scales[:, None])
+        scales = np.ones(len(layer.bias))
+        if fill and layer.activation.name in _SCALE_FREE and old is not built.layers[-1]:
+            needs = np.maximum(_use_of_weights(layer, old, capacity), _use_of_formats(span, old))
+            scales = np.maximum(needs, needs.max() / 4 + 1e-30) / (_FULL * fill)
+            layer = Layer(layer.weights / scales, layer.bias / scales, layer.activation)
+        new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, taken)
+        uses = {
+            "weights": _use_of_weights(layer, old, capacity).max(),
+            "biases": np.abs(new.rounding_bias).max() / (2.0 ** (capacity.bias_bits - 1) - 1),
+        }
+        for what, use in uses.items():
+            if use > 1:
+                raise CheckFailed(
+                    f"layer {len(layers) + 1} has {what} {use:.3g} times as large as the core "
+                    f"holds: {_CURE}"
+                )
+        layers.append(replace(new, scales=scales))
+    return replace(built, layers=layers)
+
+
+def _use_of_weights(layer: Layer, old: FixedLayer, capacity: Capacity) -> Floats:
+    """Each neuron's largest weight, as a share of what its memory holds."""
+    gains, _ = in_codes(layer, old.inputs, old.finishes)
+    return np.abs(gains).max(axis=0) / (2.0 ** (capacity.weight_bits - 1) - 0.5)
+
+
+def _use_of_formats(sums: Span, old: FixedLayer) -> Floats:
+    formats = [each.format for each in old.finishes]
+    reach = np.maximum(sums.high, 0) if old.finishes[0].rectifies else sums.magnitude
+    return reach / (code_limits(formats)[1] * steps(formats))

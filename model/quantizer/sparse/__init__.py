@@ -1,0 +1,1 @@
+"""Weights of few digits and a format for each value, for the unrolled core."""

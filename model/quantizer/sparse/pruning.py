@@ -1,0 +1,37 @@
+"""Remove hidden neurons that the rest of their layer can stand in for."""
+
+import numpy as np
+
+from ..practice import Practice
+from .student import Student
+
+_LUTS_PER_WEIGHT = 2.0  # less than most cost: the next layer's weights grow a little in return
+
+
+def remove_predictable_neurons(student: Student, practice: Practice, price: float) -> None:
+    """The next layer takes a neuron's best linear prediction from the others in its place.
+
+    That is done wherever the loss is less than the price of the neuron's logic. A removed neuron
+    keeps its place, with weights of 0.
+    """
+    layers = student.network.layers
+    for index in range(1, len(layers)):
+        before, layer, values = layers[index - 1], layers[index], student.inputs[index]
+        felt, mean = student.sensitivities()[index], practice.shares @ values
+        covariance = practice.covariance(values)
+        precision = np.linalg.inv(covariance + np.diag(1e-5 * np.diag(covariance) + 1e-12))
+        worth = price * _LUTS_PER_WEIGHT * (len(before.weights) + len(layer.bias))
+        kept = np.ones(len(mean), dtype=bool)
+        while kept.sum() > 1:
+            own = np.diag(precision)
+            losses = np.divide(felt, own, out=np.full(len(own), np.inf), where=kept & (own > 0))
+            neuron = int(losses.argmin())
+            if losses[neuron] > worth:
+                break
+            # What is left of the neuron, once the others have predicted it.
+            residue = np.where(kept, precision[neuron] / precision[neuron, neuron], 0)
+            layer.bias[:] += (residue @ mean) * layer.weights[neuron]
+            layer.weights[:] -= np.outer(residue, layer.weights[neuron])
+            precision -= np.outer(precision[neuron], residue)
+            before.weights[:, neuron], before.bias[neuron], kept[neuron] = 0, 0, False
+        student.evaluate()

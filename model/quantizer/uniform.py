@@ -1,0 +1,79 @@
+"""Among the networks of uniform widths that meet a target, find that with the plainest ports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..fixed import FixedNetwork
+from ..formats import MAX_WIDTH, Format
+from ..prequantized import QuantizedNetwork
+from .lowering import Lowering, Widths
+from .overflow import without_overflow
+from .port_formats import shared_if_same_lane
+from .promise.judge import Judge
+from .promise.spans import Span
+from .refitting import with_capacity
+from .trained import with_trained_quantization
+from .width_search import narrowest
+
+_DSP_OPERAND_BITS = 18
+_SLACK = 3  # bits that the finest port may lose to share a format, if the target still holds
+
+Found = tuple[FixedNetwork, bool]  # and whether it meets the target
+
+
+def plainest(lowering: Lowering, judge: Judge) -> Found:
+    """Shared formats and whole-number codes give way only to the target, or to fewer DSP blocks."""
+
+    def search(**changes: Any) -> Found:
+        return narrowest(partial(lower, replace(lowering, **changes)), judge)
+
+    found, has_grid = search(), lowering.calibration.envelope.grid.any()
+    is_costly = _cost(found) > (False, 1) if lowering.shares_formats else not found[1]
+    if is_costly and (lowering.shares_formats or has_grid) and not lowering.input_formats:
+        found = min(found, search(shares_formats=False, follows_grid=False), key=_cost)
+    if found[1] and lowering.shares_formats and (pins := _nearly_shared(lowering, found[0])):
+        found = min(search(**pins), found, key=_cost)
+    return found
+
+
+def lower(lowering: Lowering, widths: Widths, is_final: bool) -> FixedNetwork:
+    """Only a final network has real units, and is run on all the given rows."""
+    lowering = lowering if is_final else replace(lowering, unit_method=None)
+
+    def with_sums(sums: list[Span]) -> FixedNetwork:
+        if isinstance(lowering.network, QuantizedNetwork):
+            return with_trained_quantization(lowering.network, lowering, widths, sums)
+        return lowering.fixed(widths, sums)
+
+    fixed = without_overflow(with_sums, lowering.sums, lowering.calibration.must_fit * is_final)
+    weight_bits = min(widths.weights, lowering.operand_bits)
+    return with_capacity(fixed, weight_bits) if lowering.spare > 1 else fixed
+
+
+def _cost(found: Found) -> tuple[bool, int]:
+    """Whether it misses the target, and the DSP blocks in each multiplier."""
+    layers, is_met = found[0].layers, found[1]
+    operand = max(each.signed_width for layer in layers for each in set(layer.inputs))
+    widths = np.array([operand, max(layer.weight_bits for layer in layers)])
+    return not is_met, int(np.prod(-(-widths // _DSP_OPERAND_BITS)))
+
+
+def _nearly_shared(lowering: Lowering, fixed: FixedNetwork) -> dict[str, Sequence[Format]]:
+    """Formats to pin, for each side that could share one within its lanes by a coarser step."""
+    slack = _SLACK
+    if (lowering.calibration.envelope.grid == 1).any():  # whole numbers stay exact
+        slack = min(slack, max(each.fraction for each in fixed.input_formats))
+    sides = {
+        "input_formats": (fixed.input_formats, lowering.operand_bits, slack),
+        "output_formats": (fixed.output_formats, MAX_WIDTH + 1, _SLACK),
+    }
+    pins = {}
+    for side, (formats, *limits) in sides.items():
+        shared = shared_if_same_lane(formats, *limits)
+        if shared != [*formats] and not getattr(lowering, side):
+            pins[side] = shared
+    return pins

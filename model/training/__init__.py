@@ -1,0 +1,1 @@
+"""Gradients, written once, and the trainer."""

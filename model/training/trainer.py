@@ -1,0 +1,153 @@
+"""Train a network by backpropagation, with momentum or with Adam."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..activations import Activation, Floats, softmax, softplus
+from ..errors import CheckFailed, InputError
+from ..network import Layer, Network, check_size
+from ..progress import progress_bar
+from .gradients import Parameters, backpropagate, through
+
+OPTIMIZERS = ("momentum", "adam")
+LOSSES = ("squared", "cross-entropy")
+_DIVERGED = 1e30  # past this, values no longer fit the float32 of a saved model
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. The defaults are those of case-by-case training."""
+
+    passes: int = 10_000
+    eta: float = 0.1  # the learning rate; Adam's falls to 0 along a cosine
+    alpha: float = 0.001  # the momentum; Adam keeps its own
+    optimizer: str = "momentum"
+    batch: int = 1
+    loss: str = "squared"
+    shuffle: bool = False
+    decay: float = 0.0  # of all parameters in each step, times the learning rate
+
+    def __post_init__(self) -> None:
+        for valid, message in (
+            (self.passes >= 0, "the number of passes (-t) cannot be negative"),
+            (0 < self.eta < math.inf, "the learning rate (-e) must be a positive number"),
+            (0 <= self.alpha < 1, "the momentum (-a) must be from 0 to below 1"),
+            (self.batch >= 1, "a batch needs at least 1 row"),
+            (self.optimizer in OPTIMIZERS, f"the optimizer must be {' or '.join(OPTIMIZERS)}"),
+            (self.loss in LOSSES, f"the loss must be {' or '.join(LOSSES)}"),
+        ):
+            if not valid:
+                raise InputError(message)
+
+
+def initial_network(
+    sizes: Sequence[int], activations: Sequence[Activation], has_softmax: bool, seed: int
+) -> Network:
+    """Uniform random weights that keep the values' variance from layer to layer."""
+    check_size(sum((n + 1) * k for n, k in pairwise(sizes)), len(sizes) - 1)
+    rng = np.random.default_rng(seed)
+    layers = []
+    for (inputs, neurons), activation in zip(pairwise(sizes), activations, strict=True):
+        reach = math.sqrt(6 / (inputs + neurons))
+        layers.append(
+            Layer(rng.uniform(-reach, reach, (inputs, neurons)), np.zeros(neurons), activation)
+        )
+    return Network(layers, has_softmax)
+
+
+def loss_and_gradient(parameters: Parameters, x: Floats, targets: Floats, loss: str) -> float:
+    """The loss, summed over the rows. Its mean's gradient is left in `parameters.gradient`."""
+    network = parameters.network
+    sums, values = zip(*network.trace(x), strict=True)
+    y = softmax(values[-1]) if network.softmax else values[-1]
+    delta: Floats = y - targets
+    if loss == "squared":
+        total = 0.5 * np.vdot(delta, delta)
+        if network.softmax:
+            delta = y * (delta - np.vecdot(delta, y)[:, None])
+        delta = through(network.layers[-1], sums[-1], delta)
+    elif network.softmax:
+        total = -float(np.vdot(targets, np.log(np.maximum(y, 1e-300))))
+    else:  # on sigmoid outputs, whose slope cancels
+        total = (softplus(sums[-1]) - targets * sums[-1]).sum()
+    deltas = backpropagate(network.layers, sums, delta / len(x))
+    parameters.set_gradient([x, *values[:-1]], deltas)
+    return float(total)
+
+
+def fit_network(
+    network: Network,
+    x: Floats,
+    targets: Floats,
+    recipe: Recipe,
+    seed: int = 0,
+    on_pass: Callable[[int, float], None] | None = None,
+) -> Network:
+    """A trained copy of `network`. `on_pass` gets each pass's number and its mean loss.
+
+    Raises `CheckFailed` if training diverges.
+    """
+    ends_in_sigmoid = network.layers[-1].activation.name in ("sigmoid", "sigmoid2")
+    if recipe.loss == "cross-entropy":
+        if not (network.softmax or ends_in_sigmoid):
+            raise InputError("cross-entropy needs softmax or sigmoid as the last activation")
+        sums_to_one = not network.softmax or np.allclose(targets.sum(axis=1), 1, atol=1e-2)
+        if targets.min() < 0 or targets.max() > 1 or not sums_to_one:
+            raise InputError("cross-entropy needs labels or probabilities: use --loss squared")
+    parameters = Parameters(network)
+    step = (Adam if recipe.optimizer == "adam" else Momentum)(parameters, recipe)
+    rng = np.random.default_rng(seed)
+    with np.errstate(all="ignore"):
+        for number in progress_bar(range(1, recipe.passes + 1), "training"):
+            order = rng.permutation(len(x)) if recipe.shuffle else slice(None)
+            rows, wanted, total = x[order], targets[order], 0.0
+            for start in range(0, len(x), recipe.batch):
+                batch = slice(start, start + recipe.batch)
+                total += loss_and_gradient(parameters, rows[batch], wanted[batch], recipe.loss)
+                step((number - 1 + start / len(x)) / recipe.passes)
+            if not (total < _DIVERGED and np.abs(parameters.values).max() < _DIVERGED):
+                raise CheckFailed(
+                    f"training diverged in pass {number}, as its steps are too large: "
+                    f"lower the learning rate (-e {recipe.eta / 10:g}) or scale the data"
+                )
+            if on_pass:
+                on_pass(number, total / len(x))
+    return parameters.network
+
+
+class Momentum:
+    """change = alpha * the change before - eta * gradient"""
+
+    def __init__(self, parameters: Parameters, recipe: Recipe) -> None:
+        self._parameters, self._recipe = parameters, recipe
+        self._change = np.zeros_like(parameters.values)
+
+    def __call__(self, progress: float) -> None:
+        parameters, recipe = self._parameters, self._recipe
+        self._change *= recipe.alpha
+        self._change -= recipe.eta * (parameters.gradient + recipe.decay * parameters.values)
+        parameters.values += self._change
+
+
+class Adam:
+    """Kingma and Ba's method with its usual constants, and decoupled weight decay."""
+
+    def __init__(self, parameters: Parameters, recipe: Recipe) -> None:
+        self._parameters, self._recipe = parameters, recipe
+        self._mean, self._square = np.zeros((2, len(parameters.values)))
+        self._steps = 0
+
+    def __call__(self, progress: float) -> None:
+        parameters, gradient = self._parameters, self._parameters.gradient
+        rate = self._recipe.eta * (1 + math.cos(math.pi * progress)) / 2
+        self._steps += 1
+        # The 1e-30 keeps a dead neuron's moments from decaying into slow subnormal numbers.
+        self._mean += 0.1 * (gradient + 1e-30 - self._mean)
+        self._square += 0.001 * (gradient * gradient + 1e-30 - self._square)
+        warm_up = math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
+        parameters.values *= 1 - rate * self._recipe.decay
+        parameters.values -= rate * warm_up * self._mean / (np.sqrt(self._square) + 1e-8)

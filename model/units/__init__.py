@@ -1,0 +1,1 @@
+"""Approximating a function in integers, and the heads of a classifier."""

@@ -1,0 +1,203 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neurofab import flow
+from neurofab.cli.main import main
+from neurofab.flow.exploration import points as exploration_points
+from neurofab.flow.exploration.points import pareto_front
+from neurofab.flow.exploration.workers import LocalProcesses
+from neurofab.model import CheckFailed, InputError
+from support import needs_tool, random_network, random_rows, snapshot
+
+NETWORK, ROWS = random_network([4, 6, 2]), random_rows(300, 4)
+SMALL = {"sqnr": [20, 30], "arch": "folded", "multipliers": [1, 4]}
+MODEL, DATA = "-it's <b>2 $x.onnx", "my rows.csv"
+
+
+def explore(out, network=NETWORK, rows=ROWS, **options):
+    with ThreadPoolExecutor(1) as pool:
+        return flow.explore(network, rows, out, executor=pool, **{**SMALL, **options})
+
+
+def run(capsys, *words):
+    assert main([*words, "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flow.save_model(NETWORK, MODEL)
+    table = np.column_stack([random_rows(300, 1, seed=5), ROWS])
+    np.savetxt(DATA, table, delimiter=",", header='"odd, one",a,b,c,d', comments="")
+    return ["explore", f"./{MODEL}", "--data", DATA, "--ignore", '"odd, one"']
+
+
+@pytest.fixture
+def quantisations(monkeypatch):
+    calls, fit = [], exploration_points.fit_options
+    monkeypatch.setattr(
+        exploration_points, "fit_options", lambda *all: calls.append(all[-1]) or fit(*all)
+    )
+    return calls
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 3), max_size=25))
+def test_the_front_is_what_nothing_beats(costs):
+    unbeaten = {a for a in costs if not any(b != a and (np.array(b) <= a).all() for b in costs)}
+    assert pareto_front(costs) == sorted(map(costs.index, unbeaten))
+
+
+def test_each_command_builds_its_point(files, capsys):
+    sweep = "--sqnr 25.5 --bits 18 --multipliers 2,24 --device up5k --max-latency 12 --lanes 2"
+    ports = "--input-offset -0.1,0,1e-3,0.3 --output-scale 3.3 --input-range -6:6 --clock 50"
+    found = run(capsys, *files, *sweep.split(), *ports.split())
+    assert len(found["points"]) == 6 and not found["failures"]
+    assert {"--device" in point["command"] for point in found["points"]} == {True, False}
+    for point in found["points"]:
+        built = run(capsys, *shlex.split(point["command"])[1:], "--no-sim")
+        for name in ("arch", "multipliers", "latency_cycles", "interval_cycles"):
+            assert built[name] == point[name]
+        for name in ("sqnr_db", "max_error"):
+            assert built["accuracy"][name] == point[name]
+        if built["device"]:
+            assert all(built["estimate"][x] == point[x] for x in ("luts", "dsps", "block_rams"))
+        assert ("DSPs" in point["exceeds"]) == (point["dsps"] > 8)
+        assert ("latency" in point["exceeds"]) == (point["latency_cycles"] > 12)
+    labels = "".join(ElementTree.parse(found["plot"]).getroot().itertext())
+    assert "up5k" in labels and "LUTs, estimated" in labels and "$" not in labels
+
+    assert main([*files, *sweep.split(), *ports.split()]) == 0
+    text = capsys.readouterr().out
+    assert all((point["command"] + "\n" in text) == point["on_front"] for point in found["points"])
+    assert "estimated" in text and "no: " in text and "6 results of an earlier sweep" in text
+
+
+def test_python_values_become_a_command(files, capsys):
+    choices = {"ignore": ["odd, one"], "input_scale": np.float32([0.1, 1, 2, 3]), "sqnr": 30}
+    point = explore("out", MODEL, DATA, input_range=(-5, 5), reloadable=True, **choices).points[0]
+    built = run(capsys, *shlex.split(point.command)[1:], "--no-sim")
+    again = flow.build(MODEL, DATA, "again", simulate=False, **point.choices)
+    assert built["accuracy"]["sqnr_db"] == again.comparison.sqnr_db == point.sqnr_db
+
+
+def test_an_interrupted_sweep_resumes(tmp_path, monkeypatch, quantisations):
+    whole = explore(tmp_path / "whole")
+    assert len(whole.points) == 4 and len(quantisations) == 2
+
+    def first_only(futures):
+        yield next(iter(futures))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("neurofab.flow.exploration.sweep.as_completed", first_only)
+        explore(tmp_path / "cut")
+    quantisations.clear()
+    resumed = explore(tmp_path / "cut")
+    assert (resumed.points, resumed.reused, len(quantisations)) == (whole.points, 2, 1)
+
+
+def test_a_change_reuses_nothing(tmp_path):
+    explore(tmp_path, sqnr=20)
+    assert explore(tmp_path, sqnr=20, max_latency=5).reused == 2
+    rows, first = ROWS.copy(), NETWORK.layers[0]
+    rows[150, 2] += 1e-9
+    changes = [{"rows": rows}, {"input_scale": 2}, {"device": "up5k"}, {"lanes": 2}]
+    for layer in (replace(first, bias=first.bias + 1e-9), replace(first, activation="tanh")):
+        changes.append({"network": replace(NETWORK, layers=[layer, NETWORK.layers[1]])})
+    for change in changes:
+        assert explore(tmp_path, sqnr=20, **change).reused == 0
+
+
+def test_a_failed_point_loses_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("neurofab.model.quantizer.quantize.MAX_UNROLLED_WEIGHTS", 10)
+    found = explore(tmp_path, sqnr=[20, 290], arch=None, multipliers=2)
+    assert [(x.arch, x.target) for x in found.points] == [("folded", "20 dB")]
+    assert ["unroll" in x.error for x in found.failures] == [True, True, False]
+    with pytest.raises(CheckFailed, match="out of reach"):
+        explore(tmp_path, sqnr=290)
+
+
+def test_a_dead_process_loses_no_other_work():
+    with LocalProcesses(1) as pool:
+        dead, alive = pool.submit(os._exit, 1), pool.submit(os.getenv, "MKL_NUM_THREADS")
+    assert isinstance(dead.exception(), BrokenExecutor) and alive.result() == "1"
+
+
+def test_a_users_files_stay(tmp_path):
+    first = explore(tmp_path)
+    kept = next((tmp_path / "points").iterdir())
+    kept.write_text(kept.read_text().replace('"luts": ', '"luts": 1'))
+    before = snapshot(tmp_path)
+    again = explore(tmp_path)
+    assert (again.points, again.reused, snapshot(tmp_path)) == (first.points, 3, before)
+    for text in ("mine", first.plot.read_text().replace("Pareto", "My")):
+        first.plot.write_text(text)
+        with pytest.raises(InputError, match="not as explore wrote it"):
+            explore(tmp_path)
+        assert first.plot.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"arch": "rolled"}, "unknown architecture"),
+        ({"multipliers": [0, 2]}, "from 1 to"),
+        ({"sqnr": float("nan")}, "finite"),
+        ({"sqnr": range(2000)}, "past the limit"),
+        ({"device": "none"}, "unknown device"),
+        ({"max_latency": 0}, "at least 1"),
+        ({"input_scale": [1, 2]}, "give 1 or 4"),
+        ({"jobs": 2}, "not several"),
+    ],
+)
+def test_bad_input_is_refused_and_writes_nothing(tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        explore(tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_script_needs_no_main_guard(files, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing\n"
+        "from neurofab import flow\n"
+        "multiprocessing.set_start_method('spawn')\n"
+        "print('started')\n"
+        f"print(len(flow.explore({MODEL!r}, {DATA!r}, ignore=1, sqnr=20).points))\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("started\n7\n", "")
+
+
+def test_a_dask_cluster_gives_the_same_points(files, capsys, quantisations):
+    distributed = pytest.importorskip("distributed")
+    local = explore("local", MODEL, DATA, ignore=1)
+    sweep = "--sqnr 20,30 --arch folded --multipliers 1,4 --scheduler".split()
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster:
+        quantisations.clear()
+        found = run(capsys, *files, *sweep, cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks == 2 and not quantisations
+    figures = [(x["sqnr_db"], x["luts"]) for x in found["points"]]
+    assert figures == [(x.sqnr_db, x.luts) for x in local.points]
+
+
+@needs_tool("yosys")
+def test_synth_measures_what_build_writes(tmp_path):
+    options = {"sqnr": 20, "multipliers": 2, "device": "up5k", "synth": True}
+    (point,) = explore(tmp_path / "sweep", **options).points
+    flow.build(NETWORK, ROWS, tmp_path / "core", simulate=False, **point.choices)
+    cells = flow.synthesize(tmp_path / "core", "ice40")
+    assert (point.resources, point.luts, point.dsps) == ("measured", cells.luts, cells.dsps)
+    assert explore(tmp_path / "sweep", **options).reused == 2

@@ -1,0 +1,156 @@
+import io
+import random
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from neurofab.model import InputError, read_data
+from neurofab.model.data.arrays.files import list_arrays
+from neurofab.model.data.columns import Columns
+
+X = np.array([[1.5, -2], [30.25, 0.004], [5, 6.5], [7, 8], [-1, 0], [2, 2], [3, 9]])
+Y = np.array([2, 0, 1, 1, 0, 2, 0])
+HOT = np.eye(3)[Y]
+JOINED = np.column_stack([X, Y])
+MATLAB = ["v4.mat", "v6.mat", "v7.mat", "v73.mat"]
+FORMATS = ["plain.npz", "packed.npz", *MATLAB]
+
+
+def save_hdf5(path, arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in arrays.items():
+            if isinstance(values, h5py.ExternalLink):
+                file[name] = values
+            else:
+                file[name] = np.atleast_2d(values).T
+                file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with open(path, "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, arrays):
+        path = tmp_path / name
+        if name == "v73.mat":
+            save_hdf5(path, arrays)
+        elif name in MATLAB:
+            version = "4" if name == "v4.mat" else "5"
+            savemat(path, arrays, format=version, do_compression=name == "v7.mat")
+        else:
+            (np.savez if name == "plain.npz" else np.savez_compressed)(path, **arrays)
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("arrays", "options"),
+    [
+        ({"anything": JOINED, "fs": 1000.0}, {}),
+        ({"X": X, "y": Y}, {}),
+        ({"XTest": X, "YTest": Y[:, None], "time": Y * 0.1}, {}),
+        ({"data": X, "target": Y, "target_names": np.arange(3)}, {}),
+        ({"meas": X, "kind": Y}, {"label": "KIND"}),
+        ({"x_a": X * 2, "y_a": Y * 0, "x_b": X, "y_b": Y}, {"ignore": "x_a,y_a"}),
+        ({"m": np.column_stack([Y, Y * np.nan, X])}, {"label": 1, "ignore": "2"}),
+    ],
+)
+def test_inputs_and_labels(saved, name, arrays, options):
+    data = read_data(saved(name, arrays), 2, 3, Columns.of(**options))
+    assert (data.x.tolist(), data.labels.tolist()) == (X.tolist(), Y.tolist())
+
+
+@pytest.mark.parametrize("name", MATLAB)
+def test_matlab_samples_may_be_columns(saved, name):
+    data = read_data(saved(name, {"irisInputs": X.T, "irisTargets": HOT.T}), 2, 3)
+    assert (data.x.tolist(), data.targets.tolist()) == (X.tolist(), HOT.tolist())
+
+
+def test_text_labels_and_several_target_arrays(saved):
+    path = saved("plain.npz", {"x": X, "labels": np.array(["a", "b", "c"])[Y], "u": -Y, "v": X})
+    assert read_data(path, 2, 3).labels.tolist() == Y.tolist()
+    targets = read_data(path, 2, 3, Columns.of(targets="v,u")).targets
+    assert targets.tolist() == np.column_stack([X, -Y]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "cause"),
+    [
+        ("plain.npz", {"a": X, "b": Y}, r"unclear.*'a' \(7 x 2\), 'b' \(7\).*--label"),
+        ("plain.npz", {"x_train": X, "y_test": Y}, "unclear"),
+        ("plain.npz", {"x": X, "y": Y, "labels": Y}, "unclear"),
+        ("plain.npz", {}, "no array"),
+        ("plain.npz", {"x": X, "y": Y[1:]}, "do not match"),
+        ("plain.npz", {"x": X.T, "y": Y}, "transpose"),
+        ("plain.npz", {"x": JOINED, "y": Y}, "gives 3 inputs"),
+        ("plain.npz", {"x": X, "y": X}, "2 target columns"),
+        ("plain.npz", {"x": X.astype(object)}, "pickles are never loaded"),
+        ("plain.npz", {"x": X.astype(str)}, "holds text"),
+        ("v7.mat", {"x": X, "t": HOT}, "unclear"),
+        ("v7.mat", {"x": X[:2]}, "its rows or its columns"),
+        ("v73.mat", {"x": X[:3]}, "its rows or its columns"),
+        ("v7.mat", {"x": X, "y": Y + 1}, "'y', row 1, column 1 is 3.*subtract 1"),
+        ("v7.mat", {"x": np.where(X == 5, np.nan, X).T}, "'x', row 1, column 3 is nan"),
+        ("v7.mat", {"s": {"x": X}}, "'struct' data.*plain matrix"),
+        ("v7.mat", {"x": X * 1j}, "complex"),
+        ("v73.mat", {"x": X * 1j}, "complex"),
+        ("v73.mat", {"x": h5py.ExternalLink("other.mat", "x")}, "linked"),
+    ],
+)
+def test_refusals(saved, name, arrays, cause):
+    with pytest.raises(InputError, match=cause):
+        read_data(saved(name, arrays), 2, 3)
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(10**12, "past the limit"), (10**8, "can hold")])
+def test_a_small_file_that_declares_a_huge_shape(saved, tmp_path, rows, cause):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": (rows, 2)}
+    )
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
+        archive.writestr("x.npy", header.getvalue())
+    with h5py.File(saved("v73.mat", {}), "r+") as file:
+        file.create_dataset("x", (2, rows), float, chunks=True).attrs["MATLAB_class"] = "double"
+    for name in ("huge.npz", "v73.mat"):
+        with pytest.raises(InputError, match=cause):
+            read_data(tmp_path / name, 2, 3)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_mutated_files_are_read_or_refused_in_one_line(saved, name):
+    path = saved(name, {"x": X, "y": Y})
+    whole, rng, refused = path.read_bytes(), random.Random(0), 0
+    for _ in range(200):
+        content = bytearray(whole[: rng.choice([None, None, None, rng.randrange(1, len(whole))])])
+        for _ in range(rng.randint(1, 4)):
+            content[rng.randrange(len(content))] = rng.randrange(256)
+        path.write_bytes(content)
+        try:
+            assert np.isfinite(read_data(path, 2, 3).x).all()
+        except InputError as error:
+            refused += 1
+            assert len(str(error).splitlines()) == 1
+    assert refused
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_unbounded_compression_is_refused(tmp_path, compression):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", compression) as archive:
+        with archive.open("x.npy", "w") as file:
+            np.save(file, X)
+    with pytest.raises(InputError, match=r"'x\.npy' has a compression"):
+        list_arrays(tmp_path / "a.npz")
+
+
+def test_a_huge_header_is_not_unpacked(tmp_path):
+    size = 1 << 20
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x.npy", b"\x93NUMPY\2\0" + size.to_bytes(4, "little") + b" " * size)
+    with pytest.raises(InputError, match=f"expected {size} bytes got 16372"):
+        list_arrays(tmp_path / "a.npz")
