@@ -49,7 +49,7 @@ def test_a_core_that_does_not_fit_exits_1_and_names_what_ran_out(tmp_path, capsy
 @needs_tool("nextpnr-ice40")
 def test_the_router_gets_only_cells_that_an_old_one_can_place(tmp_path, monkeypatch):
     def cell_types(work, top, *_):
-        cells = json.loads((work / synthesis.NETLIST).read_bytes())["modules"][top]["cells"]
+        cells = json.loads((work / job.NETLIST).read_bytes())["modules"][top]["cells"]
         return {cell["type"][:3] for cell in cells.values()}
 
     monkeypatch.setattr(job, "route_netlist", cell_types)
