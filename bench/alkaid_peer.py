@@ -43,7 +43,8 @@ def uniform_layers(network, x, weight_bits, value_bits, headroom=1.0):
     if is_whole and first.fraction > 0:
         first = Format(first.signed, first.integer, 0)
     layers, inputs = [], first
-    for layer, (sums, values) in zip(network.layers, network.trace(x), strict=True):
+    run = network.forward(x)
+    for layer, sums, values in zip(network.layers, run.sums, run.values[1:], strict=True):
         largest = np.abs(layer.weights).max()
         grid = Format.covering(-largest, largest, weight_bits)
         name = layer.activation.name

@@ -15,7 +15,7 @@ from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import InputError
 from ..model.interchange.exporting import in_float32
 from ..model.interchange.loading import parse_activations
-from ..model.network import Layer, Network
+from ..model.network import Network
 from ..model.training.trainer import Recipe, fit_network, initial_network
 from .inputs import Data, open_data
 from .model_files import check_destination, save_model
@@ -75,7 +75,7 @@ def train(
     names = _activation_names(function, sizes, bool(cases), rows.labels is not None)
     network = initial_network(sizes, *parse_activations(names), seed=seed)
     recipe = Recipe() if cases else TABLE_RECIPE
-    if not cases and (network.softmax or _is_binary_classifier(network, rows)):
+    if not cases and (network.softmax or (network.gives_probabilities and rows.labels is not None)):
         recipe = replace(recipe, loss="cross-entropy")
     if not cases and recipe_changes.get("optimizer") == "momentum":
         recipe = replace(recipe, eta=0.01, alpha=0.9, decay=1e-4)
@@ -129,10 +129,6 @@ def _activation_names(
     return names
 
 
-def _is_binary_classifier(network: Network, rows: Dataset) -> bool:
-    return rows.labels is not None and network.layers[-1].activation.name.startswith("sigmoid")
-
-
 def _validation_rows(count: int, share: float, seed: int) -> Floats:
     if not 0 <= share < 1:
         raise InputError("the validation share must be from 0 to below 1")
@@ -151,7 +147,4 @@ def _fit_normalised(
         centre, gain = targets.mean(axis=0), targets.std(axis=0)
         targets = (targets - centre) / np.where(gain > 0, gain, 1)
     trained = fit_network(network, (x - offset) * scale, targets, recipe, seed, on_pass)
-    *hidden, last = trained.scaled(offset, scale, gain).layers
-    return replace(
-        trained, layers=[*hidden, Layer(last.weights, last.bias + centre, last.activation)]
-    )
+    return trained.scaled(offset, scale, gain, centre)

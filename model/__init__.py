@@ -4,7 +4,8 @@ from .accuracy import Comparison, compare, sqnr_db
 from .activations import Activation
 from .data import Dataset, read_data
 from .errors import CheckFailed, InputError
-from .fixed import Finish, FixedLayer, FixedNetwork
+from .fixed import FixedNetwork
+from .fixed_layer import Finish, FixedLayer
 from .formats import Format
 from .interchange.loading import load
 from .network import Layer, Network

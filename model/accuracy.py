@@ -143,7 +143,7 @@ def compare(
     reference, actual = (np.empty((len(rows), fixed.sizes[-1])) for _ in range(2))
     overflow = np.zeros(len(rows), dtype=bool)
     for block in row_blocks(len(rows), fixed.sizes):
-        floats = [rows[block], *(values for _, values in network.trace(rows[block]))]
+        floats = [rows[block], *network.forward(rows[block]).values[1:]]
         stages = list(fixed.engine.trace(fixed.engine.round_inputs(rows[block])))
         for tally, values, stage, step in zip(tallies, floats, stages, code_steps, strict=False):
             tally.add(values, stage.codes.T * step, int(stage.clipped.sum()))

@@ -6,20 +6,17 @@ differs by neuron is constant along numpy's inner loop.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .activations import Floats
+from .fixed_layer import FixedLayer
 from .formats import MAX_WIDTH, Codes, code_limits, round_half_up, steps
 from .network import row_blocks
 from .units.heads import Head
 from .units.unit import Unit
-
-if TYPE_CHECKING:
-    from .fixed import FixedLayer
-
 
 Array = NDArray[Any]
 
@@ -34,7 +31,7 @@ class Stage(NamedTuple):
 class Engine:
     """The layers of a `FixedNetwork`, prepared for speed."""
 
-    def __init__(self, layers: "Sequence[FixedLayer]", head: Head | None) -> None:
+    def __init__(self, layers: Sequence[FixedLayer], head: Head | None) -> None:
         self._kernels = [_Kernel(layer) for layer in layers]
         self._head = head
         self._sizes = [len(layers[0].inputs), *(len(layer.finishes) for layer in layers)]
@@ -90,7 +87,7 @@ class Engine:
 class _Kernel:
     """One layer, in the narrowest type that is exact for it."""
 
-    def __init__(self, layer: "FixedLayer") -> None:
+    def __init__(self, layer: FixedLayer) -> None:
         least, most = layer.product_limits
         bias = layer.rounding_bias
         reach = int(np.maximum(most + np.maximum(bias, 0), -least - np.minimum(bias, 0)).max())

@@ -1,8 +1,9 @@
 """The float network: the reference that everything else is compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,6 +47,14 @@ class Layer:
         return cls(np.diag(gains), np.zeros(len(gains)))
 
 
+class Pass(NamedTuple):
+    """All that a network computes for some rows."""
+
+    sums: list[Floats]  # of each layer, before its activation
+    values: list[Floats]  # the rows, then each layer's activations
+    outputs: Floats  # after any softmax
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """Dense layers, and optionally a softmax after the last."""
@@ -81,21 +90,25 @@ class Network:
     def gives_probabilities(self) -> bool:
         return self.softmax or self.layers[-1].activation.name.startswith("sigmoid")
 
-    def trace(self, rows: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """Each layer's sums and activations for a block of rows."""
-        for layer in self.layers:
-            sums = rows @ layer.weights
-            sums += layer.bias
-            rows = layer.activation(sums)
-            yield sums, rows
+    def rounded(self, stage: int, values: Floats) -> Floats:
+        """The inputs (stage 0) or a layer's activations, after any rounding that the model has."""
+        return values
+
+    def forward(self, rows: Floats, start: int = 0) -> Pass:
+        """The float forward pass. With `start`, the rows are the activations of that layer."""
+        sums, values = [], [self.rounded(start, rows)]
+        for stage, layer in enumerate(self.layers[start:], start + 1):
+            sums.append(values[-1] @ layer.weights)
+            sums[-1] += layer.bias
+            values.append(self.rounded(stage, layer.activation(sums[-1])))
+        return Pass(sums, values, softmax(values[-1]) if self.softmax else values[-1])
 
     def predict(self, x: ArrayLike) -> Floats:
         """The outputs for one vector, or for one row per sample."""
         rows = as_rows(x, self.sizes[0])
         outputs = np.empty((len(rows), self.sizes[-1]))
         for block in row_blocks(len(rows), self.sizes):
-            *_, (_, values) = self.trace(rows[block])
-            outputs[block] = softmax(values) if self.softmax else values
+            outputs[block] = self.forward(rows[block]).outputs
         return outputs[0] if np.ndim(x) == 1 else outputs
 
     def without_softmax(self) -> "Network":

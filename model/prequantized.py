@@ -1,6 +1,6 @@
 """A network that was quantised before it reached us, and the proof that a core can keep that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .activations import LINEAR, RELU, Floats
 from .errors import InputError
-from .fixed import MAX_SUM, MIN_SHIFT, Finish, FixedLayer, SumTooWide
+from .fixed_layer import MAX_SUM, MIN_SHIFT, Finish, FixedLayer, SumTooWide
 from .formats import Codes, Format, round_half_up, signed_width, steps
 from .network import Layer, Network
 
@@ -109,15 +109,8 @@ class QuantizedNetwork(Network):
                 raise InputError(f"the quantiser of {place} cannot be kept: {error}") from None
         return layers
 
-    def trace(self, rows: Floats) -> Iterator[tuple[Floats, Floats]]:
-        if self.roundings:
-            rows = self.roundings[0](rows)
-        for stage, layer in enumerate(self.layers, 1):
-            sums = rows @ layer.weights + layer.bias
-            rows = layer.activation(sums)
-            if stage < len(self.roundings):
-                rows = self.roundings[stage](rows)
-            yield sums, rows
+    def rounded(self, stage: int, values: Floats) -> Floats:
+        return self.roundings[stage](values) if stage < len(self.roundings) else values
 
     def scaled(
         self,
@@ -126,12 +119,8 @@ class QuantizedNetwork(Network):
         output_scale: ArrayLike = 1,
         output_offset: ArrayLike = 0,
     ) -> Network:
-        gains = (np.asarray(input_scale), np.asarray(output_scale))
-        if (
-            np.any(input_offset)
-            or np.any(output_offset)
-            or any((gain != 1).any() for gain in gains)
-        ):
+        gains = (np.subtract(input_scale, 1), np.subtract(output_scale, 1))
+        if any(map(np.any, (input_offset, output_offset, *gains))):
             raise InputError(
                 "the model is already quantised, and scaling would change its weights: "
                 "leave out --input-offset, --input-scale, --output-scale and --output-offset"

@@ -16,7 +16,8 @@ import numpy as np
 
 from .activations import Activation
 from .errors import InputError
-from .fixed import Capacity, Finish, FixedLayer, FixedNetwork
+from .fixed import Capacity, FixedNetwork
+from .fixed_layer import Finish, FixedLayer
 from .formats import Format
 from .network import Layer, Network
 from .prequantized import QuantizedNetwork, Rounding

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...model.accuracy import Comparison, StageAccuracy, decibels, judged, powers, stage_steps
-from ...model.activations import Floats, softmax
+from ...model.activations import Floats
 from ...model.fixed import FixedNetwork
 from ...model.formats import Codes, Format, code_limits
 from ...model.network import Network
-from ...model.prequantized import QuantizedNetwork
 
 RANGE_BINS = 64
 _LEAST_ROWS, _MOST_ROWS = 32, 2000
@@ -53,21 +52,13 @@ def trace_stages(
     rows = _thinned(rows, network)
     codes = [stage.codes.T for stage in fixed.engine.trace(fixed.engine.round_inputs(rows))]
 
-    roundings = network.roundings if isinstance(network, QuantizedNetwork) else ()
-
-    def float_from(stage: int, values: Floats) -> Floats:
-        for number, layer in enumerate(network.layers[stage:], stage + 1):
-            values = layer.activation(values @ layer.weights + layer.bias)
-            if number < len(roundings):  # trained in, so part of the reference
-                values = roundings[number](values)
-        return softmax(values) if fixed.head else values
-
     worst = None if fixed.logits else int(np.argmin([x.sqnr_db for x in comparison.outputs]))
     columns = slice(None) if worst is None else [worst]
-    reference = float_from(0, roundings[0](rows) if roundings else rows)
+    reference = network.forward(rows).outputs
     actual = fixed.decode(codes[-1])
     code_steps = stage_steps(fixed)
-    results = [float_from(n, codes[n] * step)[:, columns] for n, step in enumerate(code_steps)]
+    passes = (network.forward(codes[n] * step, start=n) for n, step in enumerate(code_steps))
+    results = [each.outputs[:, columns] for each in passes]
     names = [stage.name for stage in comparison.layers]
     if fixed.head:
         results.append(actual[:, columns])

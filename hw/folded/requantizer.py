@@ -8,7 +8,7 @@ from amaranth.hdl import Module, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...model.fixed import Finish
+from ...model.fixed_layer import Finish
 from ..logic import Pipeline, saturate, select
 from ..units import ActivationUnit, default_latency
 

@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.fixed import Capacity, FixedLayer
+from ...model.fixed import Capacity
+from ...model.fixed_layer import FixedLayer
 from ...model.formats import Codes, signed_width
 from .gearbox import EMPTY, Gearing, group_ends
 from .mac import mac_latency

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...model.fixed import FixedLayer
+from ...model.fixed_layer import FixedLayer
 from ...model.formats import Codes
 from ..logic import pack_words
 from .gearbox import EMPTY

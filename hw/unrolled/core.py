@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...model.fixed import Finish
+from ...model.fixed_layer import Finish
 from ...model.units.unit import shift_down
 from ..elastic import Elastic, SkidBuffer
 from ..heads import head_unit

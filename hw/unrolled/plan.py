@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ...model.errors import InputError
-from ...model.fixed import FixedLayer, FixedNetwork
+from ...model.fixed import FixedNetwork
+from ...model.fixed_layer import FixedLayer
 from ...model.progress import progress_bar
 from ...model.quantizer.quantize import check_architecture
 from ..folded.schedule import Timing

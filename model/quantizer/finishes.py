@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..activations import LINEAR, RELU, Activation
-from ..fixed import Finish
+from ..fixed_layer import Finish
 from ..formats import MAX_WIDTH, Format
 from ..network import Layer, Network
 from ..units.approximation import MAX_UNIT_WIDTH, approximate

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ..activations import Activation, Floats
-from ..fixed import MAX_SHIFT, MAX_SUM, MIN_SHIFT, Finish, FixedLayer, FixedNetwork, SumTooWide
+from ..fixed import FixedNetwork
+from ..fixed_layer import MAX_SHIFT, MAX_SUM, MIN_SHIFT, Finish, FixedLayer, SumTooWide
 from ..formats import MAX_WIDTH, Format, round_half_up, steps
 from ..network import Layer, Network
 from ..units.heads import MAX_PROBABILITY_BITS, Head, argmax_head, softmax_head

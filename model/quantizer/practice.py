@@ -87,7 +87,7 @@ class Moments:
 def layer_moments(network: Network, practice: Practice, with_covariance: bool) -> list[Moments]:
     practice = practice.thinned(_MOMENT_ROWS if with_covariance else _MEAN_ROWS)
     moments = []
-    for values in [practice.rows, *(values for _, values in network.trace(practice.rows))][:-1]:
+    for values in [practice.rows, *network.forward(practice.rows).values[1:-1]]:
         covariance = None
         if with_covariance and values.shape[1] <= _MOST_INPUTS:
             covariance = practice.covariance(values)

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..activations import Floats
 from ..errors import CheckFailed, InputError
-from ..fixed import Capacity, FixedLayer, FixedNetwork
+from ..fixed import Capacity, FixedNetwork
+from ..fixed_layer import FixedLayer
 from ..formats import code_limits, signed_width, steps
 from ..network import Layer, Network
 from ..prequantized import QuantizedNetwork

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..activations import LINEAR, RELU
 from ..errors import InputError
-from ..fixed import Finish, FixedLayer, FixedNetwork, SumTooWide
+from ..fixed import FixedNetwork
+from ..fixed_layer import Finish, FixedLayer, SumTooWide
 from ..formats import MAX_WIDTH, Format, code_limits, signed_width, steps
 from ..network import Layer, as_rows, row_blocks
 from ..prequantized import QuantizedNetwork, Rounding, exact_layer, fraction_bits

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import astuple, fields, replace
 from functools import cache
 
-from ..fixed import FixedNetwork, SumTooWide
+from ..fixed import FixedNetwork
+from ..fixed_layer import SumTooWide
 from .lowering import Widths
 from .promise.judge import Judge
 

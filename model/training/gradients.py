@@ -32,6 +32,16 @@ def through(layer: Layer, sums: Floats, by_values: Floats) -> Floats:
     )
 
 
+def through_softmax(probabilities: Floats, by_them: Floats) -> Floats:
+    """From a derivative by the probabilities to that by the logits."""
+    return probabilities * (by_them - np.vecdot(by_them, probabilities)[:, None])
+
+
+def by_inputs(layers: Sequence[Layer], deltas: Sequence[Floats]) -> list[Floats]:
+    """From the derivatives by each layer's sums to those by what it takes."""
+    return [delta @ layer.weights.T for delta, layer in zip(deltas, layers, strict=True)]
+
+
 class Parameters:
     """A copy of a network whose weights and biases are views of one vector, for an optimiser."""
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..activations import Activation, Floats, softmax, softplus
+from ..activations import Activation, Floats, softplus
 from ..errors import CheckFailed, InputError
 from ..network import Layer, Network, check_size
 from ..progress import progress_bar
-from .gradients import Parameters, backpropagate, through
+from .gradients import Parameters, backpropagate, through, through_softmax
 
 OPTIMIZERS = ("momentum", "adam")
 LOSSES = ("squared", "cross-entropy")
@@ -62,20 +62,18 @@ def initial_network(
 def loss_and_gradient(parameters: Parameters, x: Floats, targets: Floats, loss: str) -> float:
     """The loss, summed over the rows. Its mean's gradient is left in `parameters.gradient`."""
     network = parameters.network
-    sums, values = zip(*network.trace(x), strict=True)
-    y = softmax(values[-1]) if network.softmax else values[-1]
+    sums, values, y = network.forward(x)
     delta: Floats = y - targets
     if loss == "squared":
         total = 0.5 * np.vdot(delta, delta)
-        if network.softmax:
-            delta = y * (delta - np.vecdot(delta, y)[:, None])
+        delta = through_softmax(y, delta) if network.softmax else delta
         delta = through(network.layers[-1], sums[-1], delta)
     elif network.softmax:
         total = -float(np.vdot(targets, np.log(np.maximum(y, 1e-300))))
     else:  # on sigmoid outputs, whose slope cancels
         total = (softplus(sums[-1]) - targets * sums[-1]).sum()
     deltas = backpropagate(network.layers, sums, delta / len(x))
-    parameters.set_gradient([x, *values[:-1]], deltas)
+    parameters.set_gradient(values[:-1], deltas)
     return float(total)
 
 
@@ -91,9 +89,8 @@ def fit_network(
 
     Raises `CheckFailed` if training diverges.
     """
-    ends_in_sigmoid = network.layers[-1].activation.name in ("sigmoid", "sigmoid2")
     if recipe.loss == "cross-entropy":
-        if not (network.softmax or ends_in_sigmoid):
+        if not network.gives_probabilities:
             raise InputError("cross-entropy needs softmax or sigmoid as the last activation")
         sums_to_one = not network.softmax or np.allclose(targets.sum(axis=1), 1, atol=1e-2)
         if targets.min() < 0 or targets.max() > 1 or not sums_to_one:

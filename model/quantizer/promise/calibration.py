@@ -115,8 +115,8 @@ def faintness_db(network: Network, rows: Floats, others: Floats, pooled: bool) -
 
 def _with_headroom(network: Network, rows: Floats, tail_share: float) -> list[Span]:
     spans, sample = sum_spans(network, rows), rows[:: max(len(rows) // 1000, 1)]
-    pairs = zip(spans, network.trace(sample), strict=True)
-    return [with_headroom(span, sums, tail_share) for span, (sums, _) in pairs]
+    pairs = zip(spans, network.forward(sample).sums, strict=True)
+    return [with_headroom(span, sums, tail_share) for span, sums in pairs]
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ...activations import Floats, softmax
-from ...fixed import FixedLayer, FixedNetwork
+from ...activations import Floats
+from ...fixed import FixedNetwork
+from ...fixed_layer import FixedLayer
 from ...formats import Codes, code_limits, steps
-from ...network import Layer, Network
-from ...training.gradients import backpropagate, through
+from ...network import Layer, Network, Pass
+from ...training.gradients import backpropagate, by_inputs, through, through_softmax
 from ...units.heads import Softmax
 from .spans import Span
 
@@ -34,12 +35,11 @@ class ErrorModel:
 
     def reach(self, rows: Floats, outputs: Codes) -> Floats:
         """The largest error near each row, or -1 where the flag would be raised."""
-        sums, values = _forward(self._twin, rows)
-        errors = self._outputs.clip(values) - _forward(self._network, rows)[1]
-        deltas = self._deltas(self._twin, sums, values, outputs)
-        layers = self._twin.layers
-        by_values = [delta @ layer.weights.T for delta, layer in zip(deltas, layers, strict=True)]
-        by_values.append(self._by_last_values(values, outputs))
+        twin = self._twin.forward(rows)
+        errors = self._outputs.clip(twin.outputs) - self._network.forward(rows).outputs
+        deltas = _deltas(self._twin, twin, outputs)
+        by_values = by_inputs(self._twin.layers, deltas)
+        by_values.append(_by_last_values(self._twin, twin, outputs))
         # The caller chooses how the inputs round, so they can all do their worst at once.
         certain = np.abs(by_values[0]) @ self._input_noise
         if isinstance(head := self._fixed.head, Softmax):
@@ -49,15 +49,14 @@ class ErrorModel:
         at_worst = sum(np.abs(each).sum(axis=1) for each in terms)
         deviation = np.sqrt(sum(np.vecdot(each, each) for each in terms) / 3)
         noise = certain + np.minimum(at_worst, _DEVIATIONS * deviation)
-        flagged = np.any([each.any(axis=1) for each in self._excesses(sums)], axis=0)
+        flagged = self._excesses(twin.sums)[1]
         return np.where(flagged, -1.0, np.abs(errors[np.arange(len(rows)), outputs]) + noise)
 
     def ascent(self, rows: Floats, outputs: Codes) -> Floats:
         """The direction in which the smooth error grows or, from a flagged row, the way back."""
         sums, signs, ours, theirs = self._slopes(rows, outputs)
         slope = signs * (ours - theirs)
-        excesses = self._excesses(sums)
-        flagged = np.any([each.any(axis=1) for each in excesses], axis=0)
+        excesses, flagged = self._excesses(sums)
         if flagged.any():
             delta = backpropagate(self._twin.layers, sums, excesses[-1], excesses)[0]
             slope[flagged] = -delta[flagged] @ self._twin.layers[0].weights.T
@@ -70,34 +69,30 @@ class ErrorModel:
 
     def _slopes(self, rows: Floats, outputs: Codes) -> tuple[list[Floats], Floats, Floats, Floats]:
         """The twin's sums and error signs, then its and the network's slopes by the inputs."""
-        found = []
-        for network in (self._twin, self._network):
-            sums, values = _forward(network, rows)
-            delta = self._deltas(network, sums, values, outputs)[0]
-            found.append((sums, values, delta @ network.layers[0].weights.T))
-        (sums, actual, ours), (_, wanted, theirs) = found
-        errors = np.take_along_axis(actual - wanted, outputs[:, None], axis=1)
-        return sums, np.where(errors < 0, -1.0, 1.0), ours, theirs
+        networks = (self._twin, self._network)
+        twin, true = passes = [each.forward(rows) for each in networks]
+        ours, theirs = (
+            _deltas(network, run, outputs)[0] @ network.layers[0].weights.T
+            for network, run in zip(networks, passes, strict=True)
+        )
+        errors = np.take_along_axis(twin.outputs - true.outputs, outputs[:, None], axis=1)
+        return twin.sums, np.where(errors < 0, -1.0, 1.0), ours, theirs
 
-    def _by_last_values(self, values: Floats, outputs: Codes) -> Floats:
-        chosen = (np.arange(values.shape[1]) == outputs[:, None]).astype(np.float64)
-        if not self._network.softmax:
-            return chosen
-        return np.vecdot(values, chosen)[:, None] * (chosen - values)
-
-    def _deltas(
-        self, network: Network, sums: list[Floats], values: Floats, outputs: Codes
-    ) -> list[Floats]:
-        last = through(network.layers[-1], sums[-1], self._by_last_values(values, outputs))
-        return backpropagate(network.layers, sums, last)
-
-    def _excesses(self, sums: list[Floats]) -> list[Floats]:
-        return [each - span.clip(each) for each, span in zip(sums, self._unflagged, strict=True)]
+    def _excesses(self, sums: list[Floats]) -> tuple[list[Floats], Floats]:
+        """How far each sum is past a flagged limit, and the rows in which any is."""
+        found = [each - span.clip(each) for each, span in zip(sums, self._unflagged, strict=True)]
+        return found, np.hstack(found).any(axis=1)
 
 
-def _forward(network: Network, rows: Floats) -> tuple[list[Floats], Floats]:
-    sums, values = zip(*network.trace(rows), strict=True)
-    return list(sums), softmax(values[-1]) if network.softmax else values[-1]
+def _by_last_values(network: Network, run: Pass, outputs: Codes) -> Floats:
+    chosen = (np.arange(network.sizes[-1]) == outputs[:, None]).astype(np.float64)
+    return through_softmax(run.outputs, chosen) if network.softmax else chosen
+
+
+def _deltas(network: Network, run: Pass, outputs: Codes) -> list[Floats]:
+    """The derivative of each row's output by each layer's sums."""
+    last = through(network.layers[-1], run.sums[-1], _by_last_values(network, run, outputs))
+    return backpropagate(network.layers, run.sums, last)
 
 
 def _unrounded(layer: FixedLayer) -> Layer:

@@ -100,7 +100,7 @@ def sum_spans(network: Network, *row_sets: Floats) -> list[Span]:
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in row_sets:
             for block in row_blocks(len(rows), network.sizes):
-                found = [Span.of(sums) for sums, _ in network.trace(rows[block])]
+                found = list(map(Span.of, network.forward(rows[block]).sums))
                 spans = unions(spans or found, found)
     if not all((span.magnitude < _LARGEST).all() for span in spans):
         raise InputError("the network's values pass 1e30 on these inputs: check model and scaling")

@@ -105,8 +105,8 @@ def find_outliers(network: Network, rows: Floats) -> Mask:
 
     def ends(rows: Floats) -> list[Floats]:
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = [np.nan_to_num(each).clip(-1e100, 1e100) for each, _ in network.trace(rows)]
-        return [sums[0], sums[-1]]
+            sums = network.forward(rows).sums
+        return [np.nan_to_num(each).clip(-1e100, 1e100) for each in (sums[0], sums[-1])]
 
     def distances(rows: Floats) -> Floats:
         first, last = (sums - middle for sums, middle in zip(ends(rows), middles, strict=True))

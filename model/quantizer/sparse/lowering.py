@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from ...activations import RELU, Activation, Floats, softmax
-from ...fixed import Finish, FixedLayer, FixedNetwork
+from ...fixed import FixedNetwork
+from ...fixed_layer import Finish, FixedLayer
 from ...formats import Format
 from ...network import Layer, Network
 from ..finishes import has_unit, plain_formats, unit_output

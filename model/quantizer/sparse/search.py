@@ -4,7 +4,8 @@ import numpy as np
 
 from ...accuracy import judged
 from ...activations import Floats
-from ...fixed import FixedNetwork, SumTooWide
+from ...fixed import FixedNetwork
+from ...fixed_layer import SumTooWide
 from ...progress import log, progress_bar
 from ..lowering import Lowering
 from ..practice import Curriculum

@@ -7,7 +7,7 @@ import numpy as np
 from ...activations import Floats
 from ...formats import Codes
 from ...network import Network
-from ...training.gradients import Parameters, backpropagate, through
+from ...training.gradients import Parameters, backpropagate, by_inputs, through
 
 # Turns output errors, a row each, into those that count. It is linear and symmetric in each row.
 Weigh = Callable[[Floats], Floats]
@@ -36,9 +36,8 @@ class Student:
 
     def evaluate(self) -> float:
         """Run the network as it is now. All else here uses this run."""
-        self.sums, values = zip(*self.network.trace(self._rows), strict=True)
-        self.inputs = [self._rows, *values[:-1]]
-        self.errors = self._weigh(values[-1] - self._wanted)
+        self.sums, (*self.inputs, last), _ = self.network.forward(self._rows)
+        self.errors = self._weigh(last - self._wanted)
         return float(np.vdot(self.errors, self.errors)) / len(self._rows)
 
     def gradient(self) -> Floats:
@@ -56,8 +55,7 @@ class Student:
 
     def sensitivities(self) -> list[Floats]:
         """The loss for a unit of noise on each input, and then on each layer's outputs."""
-        layers = self.network.layers
-        by_values = [d @ layer.weights.T for d, layer in zip(self.probe(), layers, strict=True)]
+        by_values = by_inputs(self.network.layers, self.probe())
         by_values.append(self._weigh(self._rng.choice([-1.0, 1.0], self.errors.shape)))
         return [(each**2).mean(axis=0) for each in by_values]
 

@@ -1,0 +1,111 @@
+"""One layer of the frozen spec: its integers, and how each sum becomes an output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .activations import Activation, Floats
+from .errors import InputError
+from .formats import Codes, Format, code_limits, signed_width
+from .units.unit import Unit
+
+MAX_SUM = 1 << 61  # leaves int64 room for the rounding half
+MIN_SHIFT, MAX_SHIFT = -28, 61
+
+
+class SumTooWide(InputError):
+    """A layer's sums do not fit in 62 bits."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """How a neuron's sum becomes its output: round off `shift` bits, saturate, apply the unit.
+
+    Saturating is an overflow only on the flagged sides: ReLU's zero and a flat tail are none.
+    """
+
+    shift: int
+    format: Format
+    flags_low: bool = True
+    flags_high: bool = True
+    rectifies: bool = False  # ReLU: saturate at 0, even if the format has a sign
+    unit: Unit | None = None
+
+    def __post_init__(self) -> None:
+        if not MIN_SHIFT <= self.shift <= MAX_SHIFT:
+            raise InputError(f"{self.format} is far out of scale with the values that it must hold")
+        if self.unit and self.unit.input != self.format:
+            raise InputError(f"a unit for {self.unit.input} cannot take {self.format}")
+
+    @property
+    def min_code(self) -> int:
+        return 0 if self.rectifies else self.format.min_code
+
+    @property
+    def output(self) -> Format:
+        return self.unit.output if self.unit else self.format
+
+    @property
+    def sum_step(self) -> float:
+        """What 1 is worth in the sum."""
+        return self.format.step / 2.0**self.shift
+
+
+@dataclass(frozen=True, eq=False)
+class FixedLayer:
+    """`codes @ weights + bias` in plain integers, then each neuron's finish.
+
+    The weights multiply codes, not values, so each input's step is already folded into its row.
+    With `scales`, a neuron's value times its scale is what the float network has there.
+    """
+
+    inputs: Sequence[Format]
+    weights: Codes
+    bias: Codes
+    finishes: Sequence[Finish]
+    activation: Activation
+    scales: Floats | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        object.__setattr__(self, "finishes", tuple(self.finishes))
+        for name in ("weights", "bias"):
+            codes = np.asarray(getattr(self, name)).astype(np.int64, casting="safe", copy=False)
+            object.__setattr__(self, name, codes)
+        shape = (len(self.inputs), len(self.finishes))
+        if self.weights.shape != shape or self.bias.shape != shape[1:] or 0 in shape:
+            raise InputError(f"weights {self.weights.shape} do not suit a {shape} layer")
+        low, high = code_limits(self.inputs)
+        reach = np.maximum(-low, high).astype(np.float64) @ np.abs(self.weights, dtype=np.float64)
+        if (reach + np.abs(self.bias, dtype=np.float64)).max() >= MAX_SUM:
+            raise SumTooWide("a layer's sums need over 62 bits: use narrower formats")
+
+    @cached_property
+    def outputs(self) -> tuple[Format, ...]:
+        return tuple(finish.output for finish in self.finishes)
+
+    @cached_property
+    def weight_bits(self) -> int:
+        return signed_width(self.weights)
+
+    @cached_property
+    def shifts(self) -> Codes:
+        return np.array([finish.shift for finish in self.finishes], dtype=np.int64)
+
+    @cached_property
+    def sum_steps(self) -> Floats:
+        return np.array([finish.sum_step for finish in self.finishes])
+
+    @cached_property
+    def rounding_bias(self) -> Codes:
+        """The bias plus half an output step, so that a plain shift rounds half up."""
+        return self.bias + ((1 << np.maximum(self.shifts, 0)) >> 1)
+
+    @cached_property
+    def product_limits(self) -> tuple[Codes, Codes]:
+        """For each neuron, bounds on the sum of any of its products, for any input."""
+        low, high = code_limits(self.inputs)
+        positive, negative = np.maximum(self.weights, 0), np.minimum(self.weights, 0)
+        return low @ positive + high @ negative, high @ positive + low @ negative
