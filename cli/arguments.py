@@ -2,6 +2,9 @@
 
 import argparse
 import re
+from collections.abc import Collection
+from dataclasses import fields
+from functools import cache
 from typing import Any, NoReturn
 
 
@@ -48,7 +51,12 @@ def ranges(text: str) -> list[tuple[float, float]]:
         raise argparse.ArgumentTypeError(f"{text!r}: write LO:HI, or one per input") from None
 
 
-def make_parser() -> argparse.ArgumentParser:
+_READERS = {"N": int, "CYCLES": int, "DB": float, "MHZ": float, "POINTS": percent}
+_READERS |= {"V,...": numbers, "LO:HI,...": ranges}
+
+
+def make_parser(words: Collection[str]) -> argparse.ArgumentParser:
+    """Only a command that is among the `words` gets its arguments."""
     parser = _Parser(
         prog="neurofab",
         description="A trained multilayer perceptron in, verified fixed-point Verilog out.",
@@ -58,7 +66,8 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
-        add_arguments(command)
+        if name in words:
+            add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -106,56 +115,26 @@ def _simulation(parser: Any, optional: bool = True) -> None:
     group.add_argument("--vectors", type=int, metavar="N", help="default: what takes seconds")
 
 
-def _ports(parser: Any) -> None:
-    add = parser.add_argument_group("ports (give one value for all, or one each)").add_argument
-    add("--input-range", type=ranges, metavar="LO:HI,...", help="limits of the inputs")
-    add("--input-format", metavar="F,...", help="pin the input formats, as in Q1.11")
-    add("--output-format", metavar="F,...", help="pin the output formats")
-    add("--input-offset", type=numbers, metavar="V,...", help="the model gets (x - offset) * scale")
-    add("--input-scale", type=numbers, metavar="V,...")
-    add("--output-scale", type=numbers, metavar="V,...", help="multiplies the model's outputs")
-    add("--output-offset", type=numbers, metavar="V,...", help="is then added to them")
-    add(
-        "--output",
-        choices=["values", "logits", "argmax"],
-        help="default: values, as the model gives them",
-    )
+def _options(parser: Any, without: Collection[str] = ()) -> None:
+    """An argument for each of the `BuildOptions`."""
+    from ..flow.options import BuildOptions  # late, so that the plain --help need not wait
 
-
-def _core(add: Any) -> None:
-    add(
-        "--clock",
-        type=float,
-        metavar="MHZ",
-        help="that an unrolled core should reach (default 100)",
-    )
-    add("--lanes", type=int, metavar="N", help="elements in each beat (default 1)")
-    add("--bus", choices=["stream", "axi-lite"], help="for inputs and outputs (default stream)")
-    add("--reloadable", action="store_true", help="weights can be rewritten over AXI4-Lite")
-    add("--activation-unit", metavar="METHOD", help="auto (default), lut, piecewise or plan")
+    group = cache(parser.add_argument_group)
+    for each in (x for x in fields(BuildOptions) if x.name not in without):
+        metavar = each.metadata["metavar"]
+        reading = {"metavar": metavar, "type": _READERS.get(metavar, str)}
+        group(each.metadata["group"]).add_argument(
+            f"--{each.name.replace('_', '-')}",
+            help=each.metadata["help"],
+            **reading if metavar else {"action": "store_true"},
+        )
 
 
 def _build(parser: Any) -> None:
     _model(parser)
     _data(parser, required=False)
     _destination(parser)
-    add = parser.add_argument_group("accuracy").add_argument
-    add("--sqnr", type=float, metavar="DB", help="target for the worst output (default 40)")
-    add(
-        "--max-error",
-        type=numbers,
-        metavar="V,...",
-        help="limit on the absolute error, for every input: one for all outputs, or one each",
-    )
-    add("--max-accuracy-drop", type=percent, metavar="POINTS", help="for a classifier, as in 0.5%%")
-    add("--bits", type=int, metavar="N", help="use N bits throughout, and set no target")
-    _ports(parser)
-    add = parser.add_argument_group("hardware").add_argument
-    add("--arch", choices=["folded", "unrolled"], help="default: folded")
-    add("--multipliers", type=int, metavar="N", help="at most this many (default 8)")
-    add("--interval", type=int, metavar="CYCLES", help="the fewest multipliers for this rate")
-    _core(add)
-    add("--device", metavar="PART", help="keep within this FPGA, as in up5k or ecp5-25k")
+    _options(parser)
     _simulation(parser)
 
 
@@ -171,8 +150,8 @@ def _explore(parser: Any) -> None:
     add("--device", metavar="PART", help="mark what fits this FPGA, as in up5k or ecp5-25k")
     add("--max-latency", type=int, metavar="CYCLES", help="mark what is this fast")
     add("--synth", action="store_true", help="measure the front's cells with Yosys")
-    _ports(parser)
-    _core(parser.add_argument_group("hardware").add_argument)
+    swept = ("sqnr", "bits", "arch", "multipliers", "device")
+    _options(parser, without=(*swept, "max_error", "max_accuracy_drop", "interval"))
     add = parser.add_argument_group("workers").add_argument
     add("--jobs", type=int, metavar="N", help="local processes (default: one per core)")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, as in tcp://HOST:8786")
@@ -207,7 +186,7 @@ def _sim(parser: Any) -> None:
 
 def _synth(parser: Any) -> None:
     _folder(parser)
-    parser.add_argument("--target", choices=["ecp5", "ice40", "xc7", "gowin"], required=True)
+    parser.add_argument("--target", metavar="FAMILY", required=True, help="as in xc7 or ecp5")
     parser.add_argument("--route", action="store_true", help="place and route (ecp5 and ice40)")
     parser.add_argument("--device", help="default: the build's, else ecp5-85k or up5k")
 

@@ -22,14 +22,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
 
     try:
-        options = vars(make_parser().parse_args(argv))
-    except UsageError as error:
-        return fail(error, BAD_INPUT)
-
-    try:  # imported late, so that --help need not wait for numpy
+        options = vars(make_parser(argv).parse_args(argv))
+        # Imported late, so that --help need not wait for numpy.
         from ..model.errors import CheckFailed, InputError
         from ..model.progress import log
         from . import commands
+    except UsageError as error:
+        return fail(error, BAD_INPUT)
     except KeyboardInterrupt:
         return fail("interrupted", INTERRUPTED)
 

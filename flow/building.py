@@ -1,18 +1,18 @@
 """The main job: quantise, write Verilog, simulate it, and compare it with float."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..hw.cost.estimate import estimate
 from ..hw.verilog import check_module_name, module_name_for
-from ..model.activations import Floats
 from ..model.data import Dataset
 from ..model.data.columns import Column, ColumnList, Columns
-from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.progress import log
-from ..model.quantizer.quantize import check_architecture, quantize, reference_network
+from ..model.quantizer.options import check_architecture
+from ..model.quantizer.quantize import quantize_as, reference_network
 from .delivery import Build, deliver
 from .fitting import Fit, fit
 from .folder.build_folder import interface_entries
@@ -48,7 +48,7 @@ def build(
         columns.refuse("there is no --data")
     top = default_name(model) if name is None else check_module_name(name)
     network = open_model(model, activations)
-    check_architecture(options.arch, network.sizes, options.reloadable)
+    check_architecture(options.arch, network.sizes)
     dataset = None if data is None else open_data(data, network.sizes, columns)
     with staged(Path("build", top) if out is None else Path(out)) as staging:
         log.info(f"Quantising a {'-'.join(map(str, network.sizes))} network")
@@ -83,31 +83,14 @@ def build(
 def fit_options(network: Network, dataset: Dataset | None, options: BuildOptions) -> Fit:
     network = network.scaled(**options.scaling)
     device = options.part
-
-    def quantized(
-        rows: Floats | None, reserved: Floats | None, extra_margin_db: float
-    ) -> FixedNetwork:
-        return quantize(
-            network,
-            rows,
-            sqnr=options.sqnr,
-            max_error=options.max_error,
-            max_accuracy_drop=options.max_accuracy_drop,
-            bits=options.bits,
-            arch=options.arch,
-            input_range=options.input_range,
-            input_format=options.input_format,
-            output_format=options.output_format,
-            output=options.output,
-            activation_unit=options.activation_unit,
-            reloadable=options.reloadable,
-            operand_bits=min(device.dsp_bits) if device and options.arch == "folded" else None,
-            input_names=dataset and dataset.input_names,
-            reserved=reserved,
-            extra_margin_db=extra_margin_db,
-        )
-
-    reference = reference_network(network, options.output, options.output_format)
+    quantized = partial(
+        quantize_as,
+        network,
+        options,
+        operand_bits=min(device.dsp_bits) if device and options.arch == "folded" else None,
+        input_names=dataset and dataset.input_names,
+    )
+    reference = reference_network(network, options)
     pooled = reference.softmax or options.output != "values"
     return fit(quantized, reference, dataset, options.input_range, options.target, pooled)
 

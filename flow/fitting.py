@@ -1,8 +1,8 @@
 """Quantise on some rows, measure the result on the others, and try again where it falls short."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
 
 from numpy.typing import ArrayLike
 
@@ -32,12 +32,8 @@ class Duty(Enum):
     REPORT = auto()  # the core never made it, so a miss is a warning
 
 
-class Quantize(Protocol):
-    def __call__(
-        self, rows: Floats | None, reserved: Floats | None, extra_margin_db: float
-    ) -> FixedNetwork:
-        """`rows` are those that it may look at, or None if there are only ranges."""
-        ...
+# Takes the rows that it may look at, those that only have to fit, and an extra margin in dB.
+Quantize = Callable[[Floats | None, Floats | None, float], FixedNetwork]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Everything that a user can choose about a build."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,37 +8,26 @@ from numpy.typing import ArrayLike
 from ..hw.cost.devices import Device, device_named
 from ..model.errors import InputError
 from ..model.network import SCALING
-from ..model.quantizer.promise.target import Target, target_for
-from ..model.quantizer.quantize import Formats
+from ..model.quantizer.options import HARDWARE, PORTS, QuantizeOptions, option
 
 
-@dataclass(frozen=True)
-class BuildOptions:
-    """Each field is the `neurofab build` option of the same name."""
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(QuantizeOptions):
+    """A field here is a keyword of `build` and `explore`, and an option of both commands."""
 
-    sqnr: float | None = None
-    max_error: float | Sequence[float] | None = None
-    max_accuracy_drop: float | None = None
-    bits: int | None = None
-    input_range: ArrayLike | None = None
-    input_format: Formats | None = None
-    output_format: Formats | None = None
-    input_offset: ArrayLike = 0.0
-    input_scale: ArrayLike = 1.0
-    output_scale: ArrayLike = 1.0
-    output_offset: ArrayLike = 0.0
-    output: str = "values"
-    activation_unit: str = "auto"
-    arch: str = "folded"
-    multipliers: int | None = None
-    interval: int | None = None
-    lanes: int = 1
-    bus: str = "stream"
-    reloadable: bool = False
-    clock: float | None = None
-    device: str | None = None
+    input_offset: ArrayLike = option(PORTS, "V,...", "the model gets (x - offset) * scale", 0.0)
+    input_scale: ArrayLike = option(PORTS, "V,...", "see --input-offset", 1.0)
+    output_scale: ArrayLike = option(PORTS, "V,...", "multiplies the model's outputs", 1.0)
+    output_offset: ArrayLike = option(PORTS, "V,...", "is then added to them", 0.0)
+    multipliers: int | None = option(HARDWARE, "N", "at most this many (default 8)")
+    interval: int | None = option(HARDWARE, "CYCLES", "the fewest multipliers for this rate")
+    lanes: int = option(HARDWARE, "N", "elements in each beat (default 1)", 1)
+    bus: str = option(HARDWARE, "KIND", "stream (default) or axi-lite", "stream")
+    clock: float | None = option(HARDWARE, "MHZ", "for an unrolled core to reach (default 100)")
+    device: str | None = option(HARDWARE, "PART", "keep within this FPGA, as in up5k or ecp5-25k")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         folded_only = (self.multipliers, self.interval, self.lanes, self.bus)
         for wrong, message in (
             (
@@ -71,10 +59,6 @@ class BuildOptions:
     @property
     def part(self) -> Device | None:
         return None if self.device is None else device_named(self.device)
-
-    @property
-    def target(self) -> Target | None:
-        return target_for(self.sqnr, self.max_error, self.max_accuracy_drop, self.bits)
 
     @property
     def scaling(self) -> dict[str, list[float]]:

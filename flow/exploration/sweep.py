@@ -1,7 +1,7 @@
 """Sweep accuracy, architecture and multipliers, and find the points that no other beats."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Executor, as_completed
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,8 @@ from ...hw.verilog import check_module_name
 from ...model.data.columns import Column, ColumnList, Columns
 from ...model.errors import CheckFailed, InputError
 from ...model.network import Network
-from ...model.progress import log, progress_bar
-from ...model.quantizer.quantize import ARCHITECTURES, check_architecture
+from ...model.progress import log
+from ...model.quantizer.options import ARCHITECTURES, check_architecture
 from ..building import default_name
 from ..inputs import Activations, Data, Model, open_data, open_model
 from ..options import BuildOptions
@@ -25,6 +25,7 @@ from .command import build_command
 from .folder import SweepFolder
 from .plot import front_plot
 from .points import Point, Problem, Record, family_of, pareto_front
+from .runner import Runner
 from .workers import workers
 
 DEFAULT_SQNRS = (20.0, 30.0, 40.0, 50.0)
@@ -94,38 +95,37 @@ def explore(
     top = default_name(model) if name is None else check_module_name(name)
     network = open_model(model, activations)
     groups = _grid(network, sqnr, bits, arch, multipliers, choices)
+    variants = [[BuildOptions(**each) for each in group] for group in groups]
     dataset = open_data(data, network.sizes, Columns.of(label, targets, ignore))
-    problem, shared = Problem(network, dataset, top), BuildOptions(**groups[0][0])
+    problem, shared = Problem(network, dataset, top), variants[0][0]
     folder = SweepFolder(Path("build", f"{top}-explore") if out is None else Path(out), problem)
     reading = {"activations": activations, "label": label, "targets": targets, "ignore": ignore}
     family, device = family_of(shared), shared.part
     wanted = [each for group in groups for each in group]
 
-    with workers(executor, scheduler, jobs) as pool:
-        runner = _Runner(pool, folder)
-        log.info(f"Exploring {len(wanted)} points")
-        variants = [[BuildOptions(**each) for each in group] for group in groups]
-        records = runner.run("planning", [(each, problem.planned) for each in variants])
-        results = list(zip(wanted, records, strict=True))
-        failures = [_failure("plan", each, x) for each, x in results if "error" in x]
-        if len(failures) == len(wanted):
-            kind = InputError if all(x.get("bad_input") for x in records) else CheckFailed
-            raise kind(f"every point failed: {failures[-1].error}")
-        planned = [({**each, "device": x["device"]}, x) for each, x in results if "error" not in x]
-        planned.sort(key=lambda pair: (pair[1]["sqnr_db"], -pair[1]["latency_cycles"]))
-        front = pareto_front(
-            [(-x["sqnr_db"], x["latency_cycles"], x["luts"], x["dsps"]) for _, x in planned]
-        )
-        measured: dict[int, Record] = {}
-        if synth:
-            log.info(f"Synthesising the {len(front)} points of the front for {family}")
-            measure = partial(problem.synthesized, family=family)
-            tasks = [([BuildOptions(**planned[k][0])], measure) for k in front]
-            for k, record in zip(front, runner.run(f"{family} synthesis", tasks), strict=True):
-                if "error" in record:
-                    failures.append(_failure("synthesis", planned[k][0], record))
-                else:
-                    measured[k] = record
+    runner = Runner(workers(executor, scheduler, jobs), folder)
+    log.info(f"Exploring {len(wanted)} points")
+    records = runner.run("planning", [(each, problem.planned) for each in variants])
+    results = list(zip(wanted, records, strict=True))
+    failures = [_failure("plan", each, x) for each, x in results if "error" in x]
+    if len(failures) == len(wanted):
+        kind = InputError if all(x.get("bad_input") for x in records) else CheckFailed
+        raise kind(f"every point failed: {failures[-1].error}")
+    planned = [({**each, "device": x["device"]}, x) for each, x in results if "error" not in x]
+    planned.sort(key=lambda pair: (pair[1]["sqnr_db"], -pair[1]["latency_cycles"]))
+    front = pareto_front(
+        [(-x["sqnr_db"], x["latency_cycles"], x["luts"], x["dsps"]) for _, x in planned]
+    )
+    measured: dict[int, Record] = {}
+    if synth:
+        log.info(f"Synthesising the {len(front)} points of the front for {family}")
+        measure = partial(problem.synthesized, family=family)
+        tasks = [([BuildOptions(**planned[k][0])], measure) for k in front]
+        for k, record in zip(front, runner.run(f"{family} synthesis", tasks), strict=True):
+            if "error" in record:
+                failures.append(_failure("synthesis", planned[k][0], record))
+            else:
+                measured[k] = record
 
     points = []
     for k, (each, record) in enumerate(planned):
@@ -165,10 +165,7 @@ def _grid(
     chosen = [cores[each] for each in cores if each in architectures]
     if (count := len(accuracies) * sum(map(len, chosen))) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}: list fewer")
-    groups = [[{**a, **core} for core in each] for each in chosen for a in reversed(accuracies)]
-    for group in groups:
-        _target(group[0])  # refuses one that makes no sense
-    return groups
+    return [[{**a, **core} for core in each] for each in chosen for a in reversed(accuracies)]
 
 
 def _listed(values: Any) -> list[Any]:
@@ -180,47 +177,6 @@ def _default_budgets(network: Network, device: Device | None) -> list[int]:
     most = max(layer.weights.size for layer in network.layers)
     budgets = {*_DEFAULT_BUDGETS, *([device.dsps] if device else [])}
     return sorted({min(budget, most) for budget in budgets})
-
-
-@dataclass
-class _Runner:
-    pool: Executor
-    folder: SweepFolder
-    reused: int = 0
-
-    def run(
-        self, step: str, tasks: Sequence[tuple[list[BuildOptions], Callable[..., list[Record]]]]
-    ) -> list[Record]:
-        """A record for each of the tasks' options. A task is called with those that lack one."""
-        keyed = [{self.folder.key(step, each): each for each in options} for options, _ in tasks]
-        found = {key: x for each in keyed for key in each if (x := self.folder.read(key))}
-        self.reused += len(found)
-        running = {}
-        try:
-            for group, (_, work) in zip(keyed, tasks, strict=True):
-                if missing := {key: each for key, each in group.items() if key not in found}:
-                    running[self.pool.submit(work, list(missing.values()))] = missing
-            for future in progress_bar(as_completed(running), step, len(running)):
-                keys = running[future]
-                try:
-                    records = future.result()
-                except Exception as error:  # not kept, as another try may go better
-                    found |= dict.fromkeys(keys, _error_record(error))
-                    continue
-                for key, record in zip(keys, records, strict=True):
-                    self.folder.keep(key, record)
-                    found[key] = record
-        finally:
-            for future in running:
-                future.cancel()
-        return [found[key] for group in keyed for key in group]
-
-
-def _error_record(error: Exception) -> Record:
-    if isinstance(error, BrokenExecutor):
-        return {"error": "its worker died, perhaps for lack of memory: run again with fewer --jobs"}
-    message = str(error) if isinstance(error, InputError | CheckFailed) else repr(error)
-    return {"error": message, "bad_input": isinstance(error, InputError)}
 
 
 def _target(choices: Choices) -> str:

@@ -10,7 +10,7 @@ from ...model.errors import InputError
 from ...model.fixed import FixedNetwork
 from ...model.fixed_layer import FixedLayer
 from ...model.progress import progress_bar
-from ...model.quantizer.quantize import check_architecture
+from ...model.quantizer.options import check_architecture
 from ..folded.schedule import Timing
 from ..heads import head_departures
 from ..ports import Port

@@ -1,7 +1,7 @@
 """Choose the fewest bits that meet an accuracy target."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -11,73 +11,58 @@ from ..fixed import FixedNetwork
 from ..formats import MAX_WIDTH, Format, parse_formats
 from ..network import Network
 from ..prequantized import QuantizedNetwork
-from ..units.approximation import check_method
 from .finishes import with_output_layer_for
 from .lowering import Lowering
 from .misfits import name_misfits
+from .options import Formats, QuantizeOptions, check_architecture
 from .practice import Curriculum, layer_moments
 from .promise.calibration import calibrate
 from .promise.judge import Judge
-from .promise.target import DEFAULT_SQNR, Target, target_for
+from .promise.target import DEFAULT_SQNR, Target
 from .sparse.search import cheapest_sparse
 from .trained import check_options
 from .uniform import lower, plainest
-from .width_search import MAX_BITS, MIN_BITS, uniform
+from .width_search import uniform
 
-OUTPUTS = ("values", "logits", "argmax")
-ARCHITECTURES = ("folded", "unrolled")
-MAX_UNROLLED_WEIGHTS = 30_000
-_LUTS_PER_WEIGHT = 6  # about, when unrolled at the default accuracy
 _RELOAD_SPARE, _RELOAD_MARGIN_DB = 2.0, 4.0
 
-Formats = str | Format | Sequence[str | Format]
 
-
-def quantize(
-    network: Network,
-    x: ArrayLike | None = None,
-    *,
-    sqnr: float | None = None,
-    max_error: float | Sequence[float] | None = None,
-    max_accuracy_drop: float | None = None,
-    bits: int | None = None,
-    arch: str = "folded",
-    input_range: ArrayLike | None = None,
-    input_format: Formats | None = None,
-    output_format: Formats | None = None,
-    output: str = "values",
-    activation_unit: str = "auto",
-    reloadable: bool = False,
-    operand_bits: int | None = None,
-    input_names: Sequence[str] | None = None,
-    reserved: Floats | None = None,
-    extra_margin_db: float = 0.0,
-) -> FixedNetwork:
-    """The `FixedNetwork` that is cheapest as an `arch` core and meets the `Target` (default 40 dB),
-    or one with `bits` bits. Either kind of core can compute it.
+def quantize(network: Network, x: ArrayLike | None = None, **choices: Any) -> FixedNetwork:
+    """The cheapest `FixedNetwork` that keeps its target. `choices` are `QuantizeOptions`.
 
     `x` holds typical inputs, one row each; `input_range` is one (low, high) pair, or one for each
     input. At least one of the two is needed. Raises `CheckFailed` if the target is out of reach.
-
-    `reloadable` leaves spare range and precision for retrained weights. `operand_bits` limits what
-    enters a multiplier, sign included. `reserved` rows must not overflow, and choose nothing else.
     """
-    target = target_for(sqnr, max_error, max_accuracy_drop, bits)
-    check_architecture(arch, network.sizes, reloadable)
-    if bits is not None and not MIN_BITS <= bits <= MAX_BITS:
-        raise InputError(f"the bit count must be from {MIN_BITS} to {MAX_BITS}, not {bits}")
-    check_method(activation_unit)
-    reference = reference_network(network, output, output_format)
-    output = "probabilities" if reference.softmax else output
+    return quantize_as(network, QuantizeOptions(**choices), x)
+
+
+def quantize_as(
+    network: Network,
+    options: QuantizeOptions,
+    x: ArrayLike | None,
+    reserved: Floats | None = None,
+    extra_margin_db: float = 0.0,
+    *,
+    operand_bits: int | None = None,
+    input_names: Sequence[str] | None = None,
+) -> FixedNetwork:
+    """`reserved` rows must not overflow, and choose nothing else.
+
+    `operand_bits` limits what enters a multiplier, sign included.
+    """
+    target, bits, reloadable = options.target, options.bits, options.reloadable
+    check_architecture(options.arch, network.sizes)
+    reference, output_format = reference_network(network, options), options.output_format
+    output = "probabilities" if reference.softmax else options.output
     scores = network.sizes[-1] > 1 or network.gives_probabilities
-    if max_accuracy_drop is not None and not scores:
+    if target and target.classifies and not scores:
         raise InputError("an accuracy drop needs a classifier: use --sqnr or --max-error")
     has_head = output in ("probabilities", "argmax")
     if has_head and output_format is not None:
         output_format = _shared(output_format)
     aim, pooled = target or Target(DEFAULT_SQNR), output != "values"
     aim.check_outputs(network.sizes[-1])
-    calibration = calibrate(reference, x, input_range, aim, pooled, reserved)
+    calibration = calibrate(reference, x, options.input_range, aim, pooled, reserved)
     curriculum = Curriculum(reference, calibration.regions, pooled)
     keeps_trained = isinstance(reference, QuantizedNetwork)
     compensates = target is not None and x is not None and not (keeps_trained or reloadable)
@@ -86,13 +71,13 @@ def quantize(
         calibration,
         layer_moments(reference, curriculum.practice(), compensates),
         output=output,
-        input_formats=_pinned(input_format, network.sizes[0], "input format"),
+        input_formats=_pinned(options.input_format, network.sizes[0], "input format"),
         output_formats=_pinned(
             output_format, 1 if has_head else network.sizes[-1], "output format"
         ),
         exact_widths=bits is not None,
-        shares_formats=arch == "folded" and bits is None and not keeps_trained,
-        unit_method=activation_unit,
+        shares_formats=options.arch == "folded" and bits is None and not keeps_trained,
+        unit_method=options.activation_unit,
         spare=_RELOAD_SPARE if reloadable else 1.0,
         operand_bits=operand_bits or MAX_WIDTH + 1,
     )
@@ -110,16 +95,16 @@ def quantize(
 
     judge = Judge(reference, calibration, pooled, extra_margin_db + _RELOAD_MARGIN_DB * reloadable)
     fixed, is_met = plainest(lowering, judge)
-    if is_met and arch == "unrolled" and not keeps_trained:
+    if is_met and options.arch == "unrolled" and not keeps_trained:
         return cheapest_sparse(lowering, curriculum, judge, fixed)
     if is_met:
         return fixed
     cure = "lower the target"
-    if x is not None and input_range is not None:
+    if x is not None and options.input_range is not None:
         cure += ", or widen an input range that the rows exceed"
-    if input_range is None and max_error is not None:
+    if options.input_range is None and options.max_error is not None:
         cure += ", or narrow the envelope with --input-range"
-    if input_format or output_format:
+    if options.input_format or output_format:
         cure += ", or pin port formats with more range or fraction bits"
     if operand_bits:
         cure += f", or choose a device whose multipliers take more than {operand_bits} bits"
@@ -127,28 +112,13 @@ def quantize(
     raise CheckFailed(f"{target} plus a safety margin is out of reach; {causes}: {cure}")
 
 
-def check_architecture(arch: str, sizes: Sequence[int], reloadable: bool = False) -> None:
-    if arch not in ARCHITECTURES:
-        raise InputError(f"unknown architecture {arch!r}: use {' or '.join(ARCHITECTURES)}")
-    if arch == "unrolled" and reloadable:
-        raise InputError("an unrolled core's weights are its wiring: reload a folded one")
-    weights = sum(n * k for n, k in pairwise(sizes))
-    if arch == "unrolled" and weights > MAX_UNROLLED_WEIGHTS:
-        raise InputError(
-            f"{weights:,} weights would unroll to about {weights * _LUTS_PER_WEIGHT:,} LUTs, "
-            f"and the limit is {MAX_UNROLLED_WEIGHTS:,}: use --arch folded, with --interval"
-        )
-
-
-def reference_network(
-    network: Network, output: str = "values", output_format: Formats | None = None
-) -> Network:
+def reference_network(network: Network, options: QuantizeOptions) -> Network:
     """The float network that `quantize` mirrors layer for layer, given the same options."""
-    if output not in OUTPUTS:
-        raise InputError(f"unknown output {output!r}: use {', '.join(OUTPUTS)}")
-    if output == "argmax" or (network.softmax and output == "values"):
-        return network if output == "values" else network.without_softmax()
-    pinned = _pinned(output_format, network.sizes[-1], "output format")
+    if network.softmax and options.output == "values":
+        return network
+    if options.output == "argmax":
+        return network.without_softmax()
+    pinned = _pinned(options.output_format, network.sizes[-1], "output format")
     return with_output_layer_for(network.without_softmax(), pinned)
 
 

@@ -114,19 +114,6 @@ class Target:
         )
 
 
-def target_for(
-    sqnr: float | None,
-    max_error: float | Sequence[float] | None,
-    max_accuracy_drop: float | None,
-    bits: int | None,
-) -> Target | None:
-    """The default where nothing is stated, and None for a fixed number of bits."""
-    stated = Target(sqnr, max_error, max_accuracy_drop)
-    if stated != Target() and bits is not None:
-        raise InputError("give an accuracy target or a bit count, not both")
-    return None if bits is not None else stated if stated != Target() else Target(DEFAULT_SQNR)
-
-
 def _measured(comparison: Comparison) -> tuple[float, Floats, float]:
     """Without labels, every row on which float and fixed disagree counts as lost."""
     task, drop = comparison.task, 1 - (comparison.top1_agreement or 0.0)

@@ -3,7 +3,7 @@ import os
 import shlex
 import subprocess
 import sys
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -15,10 +15,12 @@ from hypothesis import strategies as st
 from neurofab import flow
 from neurofab.cli.main import main
 from neurofab.flow.exploration import points as exploration_points
+from neurofab.flow.exploration.folder import SweepFolder, source_files
 from neurofab.flow.exploration.points import pareto_front
-from neurofab.flow.exploration.workers import LocalProcesses
+from neurofab.flow.exploration.runner import Runner
+from neurofab.flow.exploration.workers import workers
 from neurofab.model import CheckFailed, InputError
-from support import needs_tool, random_network, random_rows, snapshot
+from support import ROOT, needs_tool, random_network, random_rows, snapshot
 
 NETWORK, ROWS = random_network([4, 6, 2]), random_rows(300, 4)
 SMALL = {"sqnr": [20, 30], "arch": "folded", "multipliers": [1, 4]}
@@ -101,7 +103,7 @@ def test_an_interrupted_sweep_resumes(tmp_path, monkeypatch, quantisations):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("neurofab.flow.exploration.sweep.as_completed", first_only)
+        patch.setattr("neurofab.flow.exploration.runner.as_completed", first_only)
         explore(tmp_path / "cut")
     quantisations.clear()
     resumed = explore(tmp_path / "cut")
@@ -121,7 +123,7 @@ def test_a_change_reuses_nothing(tmp_path):
 
 
 def test_a_failed_point_loses_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr("neurofab.model.quantizer.quantize.MAX_UNROLLED_WEIGHTS", 10)
+    monkeypatch.setattr("neurofab.model.quantizer.options.MAX_UNROLLED_WEIGHTS", 10)
     found = explore(tmp_path, sqnr=[20, 290], arch=None, multipliers=2)
     assert [(x.arch, x.target) for x in found.points] == [("folded", "20 dB")]
     assert ["unroll" in x.error for x in found.failures] == [True, True, False]
@@ -129,24 +131,30 @@ def test_a_failed_point_loses_no_other(tmp_path, monkeypatch):
         explore(tmp_path, sqnr=290)
 
 
-def test_a_dead_process_loses_no_other_work():
-    with LocalProcesses(1) as pool:
-        dead, alive = pool.submit(os._exit, 1), pool.submit(os.getenv, "MKL_NUM_THREADS")
-    assert isinstance(dead.exception(), BrokenExecutor) and alive.result() == "1"
+def test_a_dead_process_loses_no_other_work(tmp_path):
+    tasks = [
+        ([flow.BuildOptions(bits=8)], lambda _: os._exit(1)),
+        ([flow.BuildOptions(bits=9)], lambda _: [{"threads": os.getenv("MKL_NUM_THREADS")}]),
+    ]
+    dead, alive = Runner(workers(None, None, 1), SweepFolder(tmp_path, None)).run("step", tasks)
+    assert "worker died" in dead["error"] and alive == {"threads": "1"}
+
+
+def test_results_are_tied_to_the_sources_at_every_depth():
+    assert ROOT / "model/quantizer/sparse/search.py" in source_files()
 
 
 def test_a_users_files_stay(tmp_path):
     first = explore(tmp_path)
-    kept = next((tmp_path / "points").iterdir())
-    kept.write_text(kept.read_text().replace('"luts": ', '"luts": 1'))
+    result = next(x for x in (tmp_path / "points").iterdir() if "luts" in x.read_text())
+    result.write_text("mine")
     before = snapshot(tmp_path)
     again = explore(tmp_path)
     assert (again.points, again.reused, snapshot(tmp_path)) == (first.points, 3, before)
-    for text in ("mine", first.plot.read_text().replace("Pareto", "My")):
+    for number, text in enumerate(["mine", first.plot.read_text().replace("Pareto", "My")], 1):
         first.plot.write_text(text)
-        with pytest.raises(InputError, match="not as explore wrote it"):
-            explore(tmp_path)
-        assert first.plot.read_text() == text
+        assert "Pareto" in explore(tmp_path).plot.read_text()
+        assert (tmp_path / f"kept-{number}-front.svg").read_text() == text
 
 
 @pytest.mark.parametrize(

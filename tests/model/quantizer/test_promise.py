@@ -1,6 +1,7 @@
 """An answer without the overflow flag keeps the target, off the rows too."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from neurofab.model.quantizer.promise.envelope import Envelope
 from neurofab.model.quantizer.promise.spans import Span, format_span
 from neurofab.model.quantizer.promise.survey import survey
 from neurofab.model.quantizer.promise.worst_case import Effort, worst_case
+from neurofab.model.quantizer.quantize import quantize_as
 from neurofab.model.quantizer.sparse.search import unshared_luts
 from support import random_network, random_rows
 
@@ -187,11 +189,11 @@ def test_no_given_row_overflows_even_at_low_accuracy(tmp_path, arch):
 def test_a_result_that_falls_short_is_tried_again_with_more_margin(tmp_path, monkeypatch):
     margins = []
 
-    def too_coarse(*arguments, sqnr, extra_margin_db, **options):
-        margins.append(extra_margin_db)
-        return quantize(*arguments, sqnr=sqnr - 12, extra_margin_db=extra_margin_db, **options)
+    def too_coarse(network, options, rows, reserved, extra_db, **others):
+        margins.append(extra_db)
+        return quantize_as(network, replace(options, sqnr=28), rows, reserved, extra_db, **others)
 
-    monkeypatch.setattr(flow.building, "quantize", too_coarse)
+    monkeypatch.setattr("neurofab.flow.building.quantize_as", too_coarse)
     accuracy, _ = built(tmp_path, NETWORK, None, input_range=(-1, 1), sqnr=40)
     assert accuracy["sqnr_db"] >= 40 and margins[0] == 0 < margins[-1]
 

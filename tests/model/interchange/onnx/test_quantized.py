@@ -13,6 +13,8 @@ from onnx import TensorProto
 from neurofab import flow
 from neurofab.flow.folder.build_folder import BuildFolder
 from neurofab.model import InputError, Network, load, quantize, sqnr_db
+from neurofab.model.quantizer.options import QuantizeOptions
+from neurofab.model.quantizer.quantize import quantize_as
 from neurofab.model.storage import restore, save
 from support import needs_tool
 
@@ -185,7 +187,6 @@ def test_the_public_qonnx_model_is_refused_for_its_narrow_range(shared_models):
         ({"reloadable": True}, "--reloadable"),
         ({"input_format": "Q4.4"}, "--input-format"),
         ({"output_format": "Q4.4"}, "--output-format"),
-        ({"operand_bits": 8, "x": X / 4}, "multipliers of 9"),
         ({"x": np.full((200, 4), 1 / 64)}, "halfway between two input codes"),
     ],
 )
@@ -193,6 +194,12 @@ def test_conflicting_options_are_refused(read, options, cause):
     model = two_layers(pair(1 / 32), pair(1 / 16, dtype=np.uint8), last=pair(1 / 64))
     with pytest.raises(InputError, match=cause):
         quantize(read(model), **{"x": X, **options})
+
+
+def test_multipliers_that_are_too_narrow_are_refused(read):
+    model = two_layers(pair(1 / 32), pair(1 / 16, dtype=np.uint8), last=pair(1 / 64))
+    with pytest.raises(InputError, match="multipliers of 9"):
+        quantize_as(read(model), QuantizeOptions(), X / 4, operand_bits=8)
 
 
 def test_scaling_is_refused_and_storage_keeps_the_rounding(read, tmp_path):
