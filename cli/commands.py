@@ -1,4 +1,4 @@
-"""Each command calls `flow`, and returns its result twice: for `--json`, and as text."""
+"""The commands that need no hardware. Each calls `flow`, and returns its result twice."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,9 +7,9 @@ from .. import flow
 from ..flow.model_files import is_onnx
 from ..model.interchange.exporting import activation_list
 from ..model.progress import log
-from . import exploration_text, text, training_text
+from .text import models, training
 
-Outcome = tuple[dict[str, Any], str]
+Outcome = tuple[dict[str, Any], str]  # for `--json`, and as text
 
 
 def train(verbose: bool = False, **options: Any) -> Outcome:
@@ -31,32 +31,12 @@ def train(verbose: bool = False, **options: Any) -> Outcome:
     }
     if trained.cases:
         result["outputs"] = network.predict(trained.cases.x).tolist()
-    return result, training_text.training(trained)
+    return result, training.training(trained)
 
 
 def inspect(**options: Any) -> Outcome:
     summary = flow.inspect(**options)
-    return asdict(summary), text.summary(summary)
-
-
-def build(**options: Any) -> Outcome:
-    return _built(flow.build(**options))
-
-
-def reload(**options: Any) -> Outcome:
-    return _built(flow.reload(**options))
-
-
-def _built(built: flow.Build) -> Outcome:
-    if built.moved_formats:
-        log.warning(text.moved_formats(built.moved_formats))
-    result = {
-        "folder": str(built.folder),
-        **built.manifest,
-        "comparison": asdict(built.comparison),
-        "moved_formats": built.moved_formats,
-    }
-    return result, text.build(built)
+    return asdict(summary), models.summary(summary)
 
 
 def predict(**options: Any) -> Outcome:
@@ -71,25 +51,4 @@ def predict(**options: Any) -> Outcome:
 
 def compare(**options: Any) -> Outcome:
     comparison = flow.compare(**options)
-    return asdict(comparison), text.comparison(comparison)
-
-
-def sim(**options: Any) -> Outcome:
-    verification = flow.simulate(**options)
-    return asdict(verification), text.verification(verification)
-
-
-def synth(**options: Any) -> Outcome:
-    synthesis = flow.synthesize(**options)
-    return asdict(synthesis), text.synthesis(synthesis)
-
-
-def explore(**options: Any) -> Outcome:
-    found = flow.explore(**options)
-    result = {**asdict(found), "folder": str(found.folder), "plot": str(found.plot)}
-    return result, exploration_text.exploration(found)
-
-
-def activation(**options: Any) -> Outcome:
-    built = flow.activation(**options)
-    return {"folder": str(built.folder), **built.manifest}, text.unit(built)
+    return asdict(comparison), models.comparison(comparison)

@@ -27,6 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ..model.errors import CheckFailed, InputError
         from ..model.progress import log
         from . import commands
+
+        command, as_json = options.pop("command"), options.pop("json", False)
+        if not hasattr(commands, command):
+            from . import hardware_commands as commands
     except UsageError as error:
         return fail(error, BAD_INPUT)
     except KeyboardInterrupt:
@@ -36,7 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     # Ends like Ctrl-C, so that temporary files are removed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    command, as_json = options.pop("command"), options.pop("json", False)
     try:
         result, text = getattr(commands, command)(**options)
         print(json.dumps({"ok": True, **result}) if as_json else text)

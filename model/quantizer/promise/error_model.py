@@ -81,7 +81,7 @@ class ErrorModel:
     def _excesses(self, sums: list[Floats]) -> tuple[list[Floats], Floats]:
         """How far each sum is past a flagged limit, and the rows in which any is."""
         found = [each - span.clip(each) for each, span in zip(sums, self._unflagged, strict=True)]
-        return found, np.hstack(found).any(axis=1)
+        return found, np.count_nonzero(np.hstack(found), axis=1) > 0
 
 
 def _by_last_values(network: Network, run: Pass, outputs: Codes) -> Floats:

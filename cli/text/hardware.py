@@ -1,87 +1,21 @@
-"""Results as text for a terminal."""
+"""A build, its simulation and its synthesis as text."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..flow.delivery import Build
-from ..flow.evaluation import Summary
-from ..flow.hardware import IMAGE
-from ..flow.lone_unit import PLOT, UnitBuild
-from ..flow.report.page import REPORT
-from ..flow.synthesis.job import Synthesis
-from ..model.accuracy import Comparison
-from ..model.formats import Format, describe_formats
-from ..model.quantizer.promise.target import Target
-from ..sim.verify import Verification
-from ..sim.verify_unit import UnitVerification
+from ...flow.delivery import Build
+from ...flow.hardware import IMAGE
+from ...flow.lone_unit import PLOT, UnitBuild
+from ...flow.report.page import REPORT
+from ...flow.synthesis.job import Synthesis
+from ...model.formats import Format, describe_formats
+from ...model.quantizer.promise.target import Target
+from ...sim.verify import Verification
+from ...sim.verify_unit import UnitVerification
+from . import facts, percent, table
+from .models import task_facts
 
 _MOST_MOVED = 12
 _FORMATS_ROOM = 240
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """The first column is set left, the others right."""
-
-    def cell(value: Any) -> str:
-        return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    lines = [list(header), *([cell(value) for value in row] for row in rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        "  ".join([line[0].ljust(first), *map(str.rjust, line[1:], widths)]) for line in lines
-    )
-
-
-def facts(*pairs: tuple[str, Any]) -> str:
-    return "\n".join(f"{name:12} {value}" for name, value in pairs)
-
-
-def summary(model: Summary) -> str:
-    sizes = "-".join(map(str, [model.inputs, *(layer.neurons for layer in model.layers)]))
-    rows = (
-        (n, x.inputs, x.neurons, x.activation, x.largest_weight, x.largest_bias)
-        for n, x in enumerate(model.layers, 1)
-    )
-    return (
-        f"{sizes}{', then softmax' * model.softmax}: "
-        f"{model.parameters:,} parameters, {model.macs:,} MACs per inference\n\n"
-        + table(["layer", "inputs", "neurons", "activation", "max |weight|", "max |bias|"], rows)
-    )
-
-
-def comparison(result: Comparison) -> str:
-    outputs = (
-        (n, x.format, f"{x.sqnr_db:.1f}", x.mean_error, x.max_error)
-        for n, x in enumerate(result.outputs)
-    )
-    layers = (
-        (x.name, x.formats, x.weight_bits, f"{x.sqnr_db:.1f}", x.max_error, x.clipped)
-        for x in result.layers
-    )
-    parts = [
-        table(["layer", "formats", "weight bits", "SQNR dB", "max error", "clipped"], layers),
-        table(["output", "format", "SQNR dB", "mean error", "max error"], outputs),
-    ]
-    if result.classes:
-        classes = ((x.label, x.rows, _percent(x.agreement)) for x in result.classes)
-        parts.append(table(["class", "rows", "top-1 agreement"], classes))
-    totals = [
-        ("SQNR", f"{result.sqnr_db:.1f} dB on {result.rows} rows"),
-        ("Overflow", f"{result.overflowed_rows} rows"),
-        *_task_facts(result),
-    ]
-    return "\n\n".join([*parts, facts(*totals)])
-
-
-def _task_facts(result: Comparison) -> list[tuple[str, str]]:
-    totals = []
-    if result.top1_agreement is not None:
-        totals.append(("Top-1", f"{_percent(result.top1_agreement)} agreement with float"))
-    if task := result.task:
-        show = _percent if task.metric == "accuracy" else "{:.4g}".format
-        both = f"{show(task.float_network)} float, {show(task.fixed_network)} fixed"
-        totals.append((f"Task {task.metric.replace('accuracy', 'score')}", both))
-    return totals
 
 
 def verification(result: Verification | UnitVerification | None) -> str:
@@ -113,7 +47,7 @@ def build(built: Build) -> str:
     verdict = facts(
         ("Accuracy", f"{reached} {accuracy['basis']}"),
         ("Worst input", _worst_input(accuracy["envelope"], target)),
-        *_task_facts(built.comparison),
+        *task_facts(built.comparison),
         ("Core", core),
         *((f"{side.title()}s", _port(manifest[side])) for side in ("input", "output")),
         ("Estimate", _estimate(manifest["estimate"])),
@@ -161,7 +95,7 @@ def synthesis(result: Synthesis) -> str:
     parts = [table(["cell", "count"], result.cells.items()), totals]
     if routing := result.routing:
         use = (
-            (name, x.used, x.capacity, _percent(x.used / x.capacity))
+            (name, x.used, x.capacity, percent(x.used / x.capacity))
             for name, x in routing.use.items()
         )
         parts.append(table([f"routed on {routing.device}", "used", "capacity", "share"], use))
@@ -187,7 +121,3 @@ def _port(port: dict[str, Any]) -> str:
     formats = describe_formats([Format.parse(each) for each in port["formats"]], _FORMATS_ROOM)
     formats += ", which the report lists" * formats.endswith("bits")
     return f"{len(port['formats'])} in {port['lanes']} x {port['lane_bits']}-bit lanes: {formats}"
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.2%}"

@@ -1,7 +1,7 @@
 """A sweep as text for a terminal."""
 
-from ..flow.exploration.sweep import Exploration
-from .text import facts, table
+from ...flow.exploration.sweep import Exploration
+from . import facts, table
 
 _HEADER = ["#", "arch", "target", "SQNR dB", "multipliers", "latency", "interval"]
 _HEADER += ["LUTs", "DSPs", "block RAMs", "cells are"]

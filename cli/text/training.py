@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..flow.training import Score, Training
-from ..model.interchange.exporting import activation_list
-from ..model.network import Network
+from ...flow.training import Score, Training
+from ...model.interchange.exporting import activation_list
+from ...model.network import Network
 
 _TITLES = {
     "linear": "Identity function",
