@@ -13,6 +13,8 @@ from support import ROOT
 
 PAGES = [*sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 
 
 def name_of(page):
@@ -35,13 +37,24 @@ def test_a_pages_blocks_run_in_order(page, tmp_path):
         assert result.returncode == 0, code + result.stderr
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=name_of)
-def test_links(page):
-    for target, anchor in re.findall(
-        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-    ):
+def prose_of(page):
+    return FENCED.sub("", page.read_text("utf-8"))
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES], ids=name_of)
+def test_links_and_anchors_resolve(page):
+    for target, anchor in LINK.findall(prose_of(page)):
         linked = page.parent / target if target else page
         assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+        assert not anchor or anchor in anchors_of(linked), f"{target}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / target for target, _ in LINK.findall(prose_of(ROOT / "README.md"))}
+    assert set(ROOT.glob("docs/*.md")) <= linked
