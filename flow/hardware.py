@@ -11,11 +11,10 @@ from ..hw.folded.planner import DEFAULT_MULTIPLIERS, Plan, plan_folded, plan_for
 from ..hw.unrolled.plan import DEFAULT_CLOCK_MHZ, UnrolledPlan, plan_unrolled
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
+from .folder.shipped_image import IMAGE, image_header_name
 from .folder.staging import Staging
 from .integration import image_header
 from .options import BuildOptions
-
-IMAGE = "weights.bin"
 
 
 def design_for(fixed: FixedNetwork, top: str, options: BuildOptions) -> Design:
@@ -45,7 +44,3 @@ def write_image(staging: Staging, top: str, image: list[int]) -> None:
     """Little-endian words for a loader that reads files, and the same as a C array."""
     staging.path(IMAGE).write_bytes(np.array(image, dtype="<u4").tobytes())
     staging.write(image_header_name(top), image_header(top, image))
-
-
-def image_header_name(top: str) -> str:
-    return f"{top}_weights.h"

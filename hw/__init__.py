@@ -1,35 +1,28 @@
-"""Amaranth components for cores and activation units, their schedules, and Verilog export."""
+"""Amaranth components for cores and activation units, their schedules, and Verilog export.
 
-from .bus.axi_lite import AxiLiteTop
-from .bus.axi_stream import AxiStreamTop
-from .design import Design
-from .folded.core import FoldedCore
-from .folded.mac import Mac
-from .folded.planner import Plan, plan_folded, plan_for_interval
-from .folded.requantizer import FinishSet, Requantizer
-from .interface import Interface
-from .ports import Port
-from .units import ActivationUnit
-from .unrolled.core import UnrolledCore
-from .unrolled.plan import UnrolledPlan, plan_unrolled
-from .verilog import to_verilog
+The names are imported on first use, so that reading a build folder needs no Amaranth.
+"""
 
-__all__ = [
-    "ActivationUnit",
-    "AxiLiteTop",
-    "AxiStreamTop",
-    "Design",
-    "FinishSet",
-    "FoldedCore",
-    "Interface",
-    "Mac",
-    "Plan",
-    "Port",
-    "Requantizer",
-    "UnrolledCore",
-    "UnrolledPlan",
-    "plan_folded",
-    "plan_for_interval",
-    "plan_unrolled",
-    "to_verilog",
-]
+from ..model.lazy import lazy_names
+
+_PLACES = {
+    "ActivationUnit": ".units",
+    "AxiLiteTop": ".bus.axi_lite",
+    "AxiStreamTop": ".bus.axi_stream",
+    "Design": ".design",
+    "FinishSet": ".folded.requantizer",
+    "FoldedCore": ".folded.core",
+    "Interface": ".interface",
+    "Mac": ".folded.mac",
+    "Plan": ".folded.planner",
+    "Port": ".ports",
+    "Requantizer": ".folded.requantizer",
+    "UnrolledCore": ".unrolled.core",
+    "UnrolledPlan": ".unrolled.plan",
+    "plan_folded": ".folded.planner",
+    "plan_for_interval": ".folded.planner",
+    "plan_unrolled": ".unrolled.plan",
+    "to_verilog": ".verilog",
+}
+__all__ = list(_PLACES)
+__getattr__ = lazy_names(__name__, _PLACES)

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib.memory import Memory
-from numpy.typing import ArrayLike, NDArray
 
 from ..model.formats import Format
 
@@ -67,23 +65,6 @@ def resized(value: Value, width: int) -> Value:
     """`value` cut or extended to `width` bits, as a signed number."""
     fill = value[-1] if value.shape().signed else Const(0, 1)
     return Cat(value, fill.replicate(max(width - len(value), 0)))[:width].as_signed()
-
-
-def table_bits(table: ArrayLike, widths: int | Sequence[int]) -> NDArray[np.uint8]:
-    """The bits of each row of a table, lowest first, with the first column in the lowest."""
-    columns = np.asarray(table, dtype=np.int64)
-    sizes = np.broadcast_to(widths, columns.shape[1])
-    starts = np.cumsum(sizes) - sizes
-    bits = np.empty((len(columns), sizes.sum()), dtype=np.uint8)
-    for bit in range(sizes.max()):
-        bits[:, starts[sizes > bit] + bit] = columns[:, sizes > bit] >> min(bit, 63) & 1
-    return bits
-
-
-def pack_words(table: ArrayLike, widths: int | Sequence[int]) -> list[int]:
-    """One integer for each row of a table, with the first column in its lowest bits."""
-    rows = np.packbits(table_bits(table, widths), axis=1, bitorder="little")
-    return [int.from_bytes(row, "little") for row in rows]
 
 
 def ram(m: Module, name: str, shape: Any, depth: int) -> tuple[Any, Any]:

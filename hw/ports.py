@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model.formats import Codes, Format
 from ..model.quantizer.port_formats import lane_width
-from .logic import pack_words
+from .packing import pack_words
 
 
 @dataclass(frozen=True)

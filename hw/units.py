@@ -13,7 +13,8 @@ from ..model.errors import InputError
 from ..model.formats import signed_width
 from ..model.units.plan import PlanUnit
 from ..model.units.unit import Mirror, Ramp, SegmentUnit, Unit, shift_down
-from .logic import Pipeline, Staged, lookup, pack_words, resized, saturate, shape_of, wire
+from .logic import Pipeline, Staged, lookup, resized, saturate, shape_of, wire
+from .packing import pack_words
 
 MAX_LATENCY = 64
 _ADDER_NS = 3.6  # on ECP5 speed grade 6, with routing

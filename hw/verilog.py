@@ -9,9 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from amaranth.back import rtlil
-from amaranth.hdl import ClockDomain, Module, Value
-
 from ..model.errors import InputError
 from ..model.progress import log
 from .bus.vivado import port_attributes
@@ -81,6 +78,10 @@ def to_verilog(component: Any, name: str, header: Sequence[str] = (), reset: boo
 
     Its submodules are named `name.something`, so that several cores can share a design.
     """
+    # Here, so that checking a name needs no Amaranth.
+    from amaranth.back import rtlil
+    from amaranth.hdl import ClockDomain, Module, Value
+
     top = Module()
     top.domains.sync = sync = ClockDomain(reset_less=not reset)
     top.submodules.logic = component

@@ -7,11 +7,15 @@ import numpy as np
 
 from ...hw.bus.registers import Register
 from ...model.errors import CheckFailed, InputError
-from ..hardware import IMAGE, image_header_name
 from .build_folder import BuildFolder
 
+IMAGE = "weights.bin"
 _CURE = "build or reload again"
 _C_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
+
+def image_header_name(top: str) -> str:
+    return f"{top}_weights.h"
 
 
 def shipped_image(built: BuildFolder) -> list[int]:

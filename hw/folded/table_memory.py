@@ -9,7 +9,8 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from ..logic import BLOCK_RAM_DEPTH, pack_words, table_bits
+from ..logic import BLOCK_RAM_DEPTH
+from ..packing import pack_words, table_bits
 from ..verilog import YosysExport
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...model.fixed import FixedLayer
 from ...model.formats import Codes
-from ..logic import pack_words
+from ..packing import pack_words
 from .gearbox import EMPTY
 from .mac import column_skews
 from .schedule import Schedule
