@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...hw.bus.registers import RegisterMap
-from ...hw.folded.planner import plan_from_shapes
-from ...hw.folded.schedule import ArrayShape
-from ...hw.folded.tables import weight_image
 from ...hw.interface import Interface
 from ...hw.ports import Port
 from ...hw.verilog import check_module_name
@@ -21,6 +18,7 @@ from ...model.network import SCALING, Network
 from ...model.quantizer.promise.target import Target
 from ...model.storage import restore
 from ...model.units.unit import Unit
+from .format1_image import format1_image
 from .manifest import MANIFEST, UNIT, damaged, read_manifest
 
 FIXED, FLOAT, ROWS, INITIAL = "fixed.npz", "float.npz", "rows.npy", "initial.npz"
@@ -118,13 +116,18 @@ class BuildFolder:
         )
 
     def image_of(self, fixed: FixedNetwork) -> list[int]:
-        """The image that puts a network of the built formats into this folder's core."""
-        interface = self.interface
-        shapes = [_filled(ArrayShape, each) for each in self.entry(list, "arrays")]
-        if sum(shape.layers for shape in shapes) != len(self.initial.layers):
+        """The image that puts a network of the built formats into this folder's core.
+
+        It is laid out as that core was built, never by today's schedule.
+        """
+        interface, arrays = self.interface, self.entry(list, "arrays")
+        if sum(array["layers"] for array in arrays) != len(fixed.layers):
             raise damaged(self.path, "arrays")
-        plan = plan_from_shapes(self.initial, interface.input, interface.output, shapes)
-        return weight_image(plan.arrays, fixed.layers, self.entry(int, "registers", "design_id"))
+        image = [self.entry(int, "registers", "design_id")]
+        image += format1_image(fixed, arrays, interface.input.lanes, interface.output.lanes)
+        if len(image) != self.entry(int, "registers", "image_words"):
+            raise damaged(self.path, "arrays")
+        return image
 
     def _restore(self, name: str, kind: Any) -> Any:
         if self.unit:

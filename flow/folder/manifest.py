@@ -1,6 +1,7 @@
 """Reading `manifest.json`, and the shape that every job may then rely on."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,11 @@ from ...model.network import SCALING
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 UNIT = "unit.npz"
+
+# For each earlier version, a function that gives its manifest as the next version would write it.
+# It leaves its argument as it is, and allows for damage: the shape is checked only afterwards.
+# `reload` writes the result beside the old Verilog, so it must still tell that core's image layout.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 
 def _whole(value: Any) -> bool:
@@ -81,14 +87,14 @@ _NETWORK = {
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    manifest = read_listing(folder)
+    manifest = migrated(read_listing(folder))
     if key := damage(manifest):
         raise damaged(folder, key)
     return manifest
 
 
 def read_listing(folder: Path) -> dict[str, Any]:
-    """The manifest, with only its lists of files checked: a build over it needs no more."""
+    """The manifest as stored, with only its lists of files checked: enough to build over it."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(
@@ -104,11 +110,18 @@ def read_listing(folder: Path) -> dict[str, Any]:
         raise foreign(error) from None
     if _fault(manifest, {"format_version": _count}) is not None:
         raise foreign("no valid format_version")
-    if (version := manifest["format_version"]) != FORMAT_VERSION:
+    if (version := manifest["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}: upgrade neurofab to open it")
     if keys := _fault(manifest, _LISTING):
         raise foreign(f"no valid {keys[0]}")
     return manifest
+
+
+def migrated(listing: dict[str, Any]) -> dict[str, Any]:
+    """A stored manifest of any released version, in today's."""
+    for version in range(listing["format_version"], FORMAT_VERSION):
+        listing = {**MIGRATIONS[version](listing), "format_version": version + 1}
+    return listing
 
 
 def damage(listing: dict[str, Any]) -> str | None:

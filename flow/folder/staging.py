@@ -12,7 +12,7 @@ from typing import Any
 
 from ...model.errors import InputError
 from ...model.progress import log
-from .manifest import FORMAT_VERSION, MANIFEST, damage, read_listing
+from .manifest import FORMAT_VERSION, MANIFEST, damage, migrated, read_listing
 from .replacement import move_together, scratch_near
 
 _FUSESOC_IGNORE = "FUSESOC_IGNORE"  # or it would find a kept core file beside the new one
@@ -76,7 +76,7 @@ class Staging:
     def earlier_manifest(self) -> dict[str, Any] | None:
         """That of the build in `target`, if there is one and it is sound."""
         earlier = self._earlier()
-        return earlier if earlier and not damage(earlier) else None
+        return now if earlier and not damage(now := migrated(earlier)) else None
 
     def _earlier(self) -> dict[str, Any] | None:
         return read_listing(self.target) if (self.target / MANIFEST).exists() else None
@@ -105,7 +105,7 @@ def staged(target: Path) -> Iterator[Staging]:
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file: name a folder with -o")
     # Refuses a foreign folder before any work is done.
-    if (target / MANIFEST).exists() and (key := damage(read_listing(target))):
+    if (target / MANIFEST).exists() and (key := damage(migrated(read_listing(target)))):
         log.warning(f"{target / MANIFEST} has no valid {key}: this build replaces it")
     with scratch_near(target) as folder:
         yield Staging(target, folder)

@@ -15,7 +15,7 @@ from ...model.units.heads import Argmax
 from ..cost.estimate import array_cost
 from ..heads import head_departures
 from ..ports import Port
-from .schedule import ArrayShape, LayerRun, Schedule, Timing
+from .schedule import LayerRun, Schedule, Timing
 
 DEFAULT_MULTIPLIERS = 8
 MAX_MULTIPLIERS = 4096
@@ -152,19 +152,6 @@ def _smallest(
         if fitting:
             return min(fitting, key=array_cost)
     return None
-
-
-def plan_from_shapes(
-    network: FixedNetwork, input: Port, output: Port, shapes: Sequence[ArrayShape]
-) -> Plan:
-    """The plan of an earlier build, whatever the planner would choose today."""
-    arrays, layers = [], list(network.layers)
-    for shape in shapes:
-        run, layers = LayerRun(layers[: shape.layers], network.capacity), layers[shape.layers :]
-        lanes_in = arrays[-1].drains if arrays else input.lanes
-        lanes_out = None if layers else _result_lanes(network, output)
-        arrays.append(Schedule(run, shape.rows, shape.columns, shape.drains, lanes_in, lanes_out))
-    return Plan(network, input, output, arrays)
 
 
 def stream_ports(network: FixedNetwork, lanes: int, lane_bits: int) -> tuple[Port, Port]:

@@ -1,13 +1,15 @@
 """Folders that a release wrote must keep opening. Never regenerate these fixtures."""
 
+import json
 import shutil
 
 import numpy as np
 import pytest
 
 from neurofab import flow
-from neurofab.model import CheckFailed
-from support import ROOT
+from neurofab.flow.folder import manifest, staging
+from neurofab.model import CheckFailed, InputError
+from support import ROOT, random_network, random_rows
 
 
 @pytest.fixture
@@ -26,6 +28,9 @@ def test_a_network_of_format_1_predicts_and_simulates(stored, name):
 def test_a_core_of_format_1_takes_a_new_image(stored):
     network = flow.BuildFolder(stored / "reloadable").network.scaled(0, -1)
     new = flow.reload(stored / "reloadable", network, stored / "new", stored / "rows.csv")
+    for name, is_same in (("rtl/mlp.v", True), ("weights.bin", False)):
+        old = (stored / "reloadable" / name).read_bytes()
+        assert ((new.folder / name).read_bytes() == old) is is_same
     assert flow.simulate(new.folder, vectors=20).vectors == 20
 
 
@@ -52,3 +57,52 @@ def test_the_image_of_format_1_is_checked(stored):
     image.write_bytes(image.read_bytes()[:4].ljust(image.stat().st_size, b"\0"))
     with pytest.raises(CheckFailed, match="does not hold the folder's network"):
         flow.simulate(stored / "reloadable")
+
+
+@pytest.fixture
+def version_3(monkeypatch):
+    """A later release, whose manifests must have a key that two migrations supply."""
+    for module in (manifest, staging):
+        monkeypatch.setattr(module, "FORMAT_VERSION", 3)
+    monkeypatch.setitem(manifest.MIGRATIONS, 1, lambda old: {**old, "steps": [1]})
+    monkeypatch.setitem(manifest.MIGRATIONS, 2, lambda old: {**old, "steps": [*old["steps"], 2]})
+    monkeypatch.setitem(manifest._NETWORK, "steps", [int])
+
+
+def test_every_earlier_version_has_its_migration():
+    assert sorted(manifest.MIGRATIONS) == list(range(1, manifest.FORMAT_VERSION))
+
+
+def test_format_1_opens_and_reloads_after_a_version_bump(stored, version_3):
+    built = flow.BuildFolder(stored / "reloadable")
+    new = flow.reload(built.path, built.network.scaled(0, -1), stored / "new", stored / "rows.csv")
+    for each in (built, flow.BuildFolder(new.folder)):
+        assert (each.manifest["format_version"], each.manifest["steps"]) == (3, [1, 2])
+    assert flow.simulate(new.folder, vectors=20).vectors == 20
+
+
+def test_a_migration_is_taken_for_neither_damage_nor_an_edit(tmp_path, request, caplog):
+    network, rows = random_network([2, 2]), random_rows(200, 2)
+    flow.build(network, rows, tmp_path, bits=8, simulate=False)
+    request.getfixturevalue("version_3")
+    rebuilt = flow.build(network, rows, tmp_path, bits=6, simulate=False)
+    assert rebuilt.moved_formats and not list(tmp_path.glob("kept-*"))
+    assert "no valid" not in caplog.text
+
+
+def test_a_later_version_asks_for_an_upgrade(stored):
+    rewrite(stored / "reloadable", format_version=manifest.FORMAT_VERSION + 1)
+    with pytest.raises(InputError, match="upgrade neurofab"):
+        flow.BuildFolder(stored / "reloadable")
+
+
+def test_arrays_that_give_an_image_of_another_length_are_refused(stored):
+    built = flow.BuildFolder(stored / "reloadable")
+    rewrite(built.path, arrays=[{**each, "rows": 64} for each in built.manifest["arrays"]])
+    with pytest.raises(InputError, match="no valid arrays"):
+        flow.reload(built.path, built.network, stored / "new", stored / "rows.csv")
+
+
+def rewrite(folder, **entries):
+    path = folder / manifest.MANIFEST
+    path.write_text(json.dumps(json.loads(path.read_text()) | entries))

@@ -7,10 +7,10 @@ from neurofab.cli.main import main
 from neurofab.flow.synthesis import job
 from neurofab.flow.synthesis.families import FAMILIES
 from neurofab.flow.synthesis.tools import run_tool
-from neurofab.hw import AxiStreamTop, FoldedCore, Interface, to_verilog
+from neurofab.hw import AxiStreamTop, FoldedCore, Interface, Plan, to_verilog
 from neurofab.hw.cost.devices import DEVICES
-from neurofab.hw.folded.planner import plan_from_shapes, stream_ports
-from neurofab.hw.folded.schedule import ArrayShape
+from neurofab.hw.folded.planner import stream_ports
+from neurofab.hw.folded.schedule import LayerRun, Schedule
 from neurofab.model import quantize
 from neurofab.sim import FloatReference, verify_network
 from support import needs_tool, random_network, random_rows
@@ -62,7 +62,9 @@ def test_the_router_gets_only_cells_that_an_old_one_can_place(tmp_path, monkeypa
 def test_the_synthesised_netlist_passes_the_bench(tmp_path, activation, bits):
     rows = random_rows(300, 4)
     fixed = quantize(random_network([4, 6, 3], activation), rows, bits=bits)
-    plan = plan_from_shapes(fixed, *stream_ports(fixed, 1, 8), [ArrayShape(2, 1, 2, 1)])
+    plan = Plan(
+        fixed, *stream_ports(fixed, 1, 8), [Schedule(LayerRun(fixed.layers), 1, 2, 1, 1, 1)]
+    )
     (tmp_path / "core.v").write_text(to_verilog(AxiStreamTop(FoldedCore(plan)), "core"))
     script = [
         "read_verilog core.v",
