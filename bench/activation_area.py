@@ -9,6 +9,7 @@ import numpy as np
 from common import report
 
 from neurofab import flow
+from neurofab.flow.synthesis.job import synthesize_files
 from neurofab.model import Activation, Format, approximate
 
 # Function, formats, and the target in LUTs where one is set.
@@ -54,7 +55,7 @@ def full_table_luts(folder, unit):
         f"module full(input clk, input [{bits - 1}:0] x, output reg [{width - 1}:0] y);\n"
         f'always @(posedge clk) (* rom_style = "logic" *) case (x)\n{cases}endcase\nendmodule\n'
     )
-    return flow.synthesis.synthesize_files([folder / "full.v"], "full", "xc7").luts
+    return synthesize_files([folder / "full.v"], "full", "xc7").luts
 
 
 def measure(case):

@@ -1,6 +1,6 @@
 """The instant estimate against Yosys, on random designs that it was not fitted to.
 
-Name families to run only those. With --fit, it prints new coefficients for hw/estimate.py instead.
+Name families to run only those. With --fit, it prints `luts_per_part` for hw/cost/families.py.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from random_networks import random_network
 
 from neurofab.flow.synthesis.job import synthesize_files
 from neurofab.hw import FoldedCore, plan_folded, to_verilog
-from neurofab.hw.cost.estimate import LUTS_PER, PARTS, count_parts, estimate
+from neurofab.hw.cost.estimate import PARTS, count_parts, estimate
+from neurofab.hw.cost.families import FAMILIES
 from neurofab.model import quantize
 
 FITTED, HELD_OUT = range(14), range(100, 108)
@@ -49,7 +50,7 @@ def fit_prices(measured, family):
     tallies = [count_parts(plan, family) for plan, _ in measured]
     luts = np.array([cells.luts for _, cells in measured])
     parts = np.array([[each.parts[part] for part in PARTS] for each in tallies]) / luts[:, None]
-    rest = 1 - np.array([each.ram_luts for each in tallies]) / luts
+    rest = 1 - np.array([each.plain_luts for each in tallies]) / luts
     prior = 0.12 * np.eye(len(PARTS))
     prices = np.linalg.lstsq(np.vstack([parts, prior]), np.append(rest, prior.diagonal()))[0]
     return tuple(prices.round(2).tolist())
@@ -66,7 +67,7 @@ def compare(seed, family):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", default=list(LUTS_PER))
+    parser.add_argument("families", nargs="*", default=list(FAMILIES))
     parser.add_argument("--fit", action="store_true")
     options = parser.parse_args()
     if options.fit:

@@ -7,7 +7,8 @@ import numpy as np
 from ..hw.cost.devices import Device, misfit
 from ..hw.cost.estimate import estimate
 from ..hw.design import Design
-from ..hw.folded.planner import DEFAULT_MULTIPLIERS, Plan, plan_folded, plan_for_interval
+from ..hw.folded.plan import Plan
+from ..hw.folded.planner import DEFAULT_MULTIPLIERS, plan_folded, plan_for_interval
 from ..hw.unrolled.plan import DEFAULT_CLOCK_MHZ, UnrolledPlan, plan_unrolled
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork

@@ -14,7 +14,7 @@ _PLACES = {
     "FoldedCore": ".folded.core",
     "Interface": ".interface",
     "Mac": ".folded.mac",
-    "Plan": ".folded.planner",
+    "Plan": ".folded.plan",
     "Port": ".ports",
     "Requantizer": ".folded.requantizer",
     "UnrolledCore": ".unrolled.core",

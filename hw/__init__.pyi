@@ -5,7 +5,8 @@ from .bus.axi_stream import AxiStreamTop
 from .design import Design
 from .folded.core import FoldedCore
 from .folded.mac import Mac
-from .folded.planner import Plan, plan_folded, plan_for_interval
+from .folded.plan import Plan
+from .folded.planner import plan_folded, plan_for_interval
 from .folded.requantizer import FinishSet, Requantizer
 from .interface import Interface
 from .ports import Port

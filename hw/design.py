@@ -10,7 +10,7 @@ from .bus.axi_lite import BUS_LATENCY, AxiLiteTop
 from .bus.axi_stream import AxiStreamTop
 from .bus.registers import RegisterMap
 from .folded.core import FoldedCore
-from .folded.planner import Plan
+from .folded.plan import Plan
 from .folded.tables import weight_image
 from .interface import Interface
 from .unrolled.core import UnrolledCore

@@ -1,20 +1,19 @@
 """Cell counts from Yosys, and Fmax from nextpnr, for the Verilog that is in a build folder."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...hw.cost.devices import DEVICES, device_named
+from ...hw.cost.families import FAMILIES, family_named
 from ...hw.verilog import check_module_name, plain_copies
 from ...model.errors import InputError
 from ...sim.interruption import scratch_folder
 from ..folder.build_folder import BuildFolder
-from .families import count_cells, family_named
 from .routing import NETLIST, Routing, route_netlist
 from .tools import run_tool, tool_command
-
-_CLOCK_MHZ = 100  # what the placer aims at
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ def synthesize_files(
         )
     router = family.router if route else None
     if route and not router:
-        raise InputError(f"{target} gives cell counts only: route for ecp5 or ice40")
+        routable = " or ".join(sorted(name for name, each in FAMILIES.items() if each.router))
+        raise InputError(f"{target} gives cell counts only: route for {routable}")
     if router:
         tool_command(router.program)  # a missing router is reported before minutes are spent
     with scratch_folder("neurofab-synth-") as work:
@@ -67,10 +67,19 @@ def synthesize_files(
         routing = None
         if router:
             part = device_named(device or router.default_device)
-            routing = route_netlist(work, top, router, part, _CLOCK_MHZ)
+            routing = route_netlist(work, top, router, part)
     by_type = statistics["design"]["num_cells_by_type"]
     cells = {cell: count for cell, count in by_type.items() if not cell.startswith("$")}
     resources = (family.luts, family.flip_flops, family.dsps, family.block_rams)
-    luts, flip_flops, dsps, block_rams = (count_cells(each, cells) for each in resources)
+    luts, flip_flops, dsps, block_rams = (_count_cells(each, cells) for each in resources)
     tool = statistics["creator"].partition(" (")[0]
     return Synthesis(target, tool, luts, flip_flops, dsps, block_rams, cells, routing)
+
+
+def _count_cells(weights: Mapping[str, int], cells: Mapping[str, int]) -> int:
+    return sum(
+        weight * count
+        for pattern, weight in weights.items()
+        for cell, count in cells.items()
+        if re.fullmatch(pattern, cell)
+    )

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...hw.cost.devices import Device
+from ...hw.cost.families import Router
 from ...model.errors import CheckFailed
-from .families import Router
 from .tools import ToolFailed, run_tool
 
 NETLIST = "netlist.json"
@@ -29,13 +29,13 @@ class Routing:
     use: dict[str, Use]
 
 
-def route_netlist(work: Path, top: str, router: Router, device: Device, clock: float) -> Routing:
+def route_netlist(work: Path, top: str, router: Router, device: Device) -> Routing:
     """Routes `work / NETLIST`. Raises `CheckFailed` if it does not fit the device."""
     netlist = json.loads((work / NETLIST).read_bytes())
     _register_ports(netlist["modules"][top], router)
     (work / NETLIST).write_text(json.dumps(netlist))
     arguments = [*device.nextpnr.split(), "--json", NETLIST, "--report", "report.json"]
-    arguments += ["--freq", f"{clock:g}", "--timing-allow-fail", *_PLACE_FOR_SPEED]
+    arguments += ["--freq", "100", "--timing-allow-fail", *_PLACE_FOR_SPEED]
     try:
         run_tool(router.program, arguments, work)
     except ToolFailed as failure:

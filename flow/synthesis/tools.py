@@ -28,7 +28,7 @@ def tool_command(program: str) -> list[str]:
     return _find(program)[0]
 
 
-def run_tool(program: str, arguments: Sequence[str], folder: Path) -> str:
+def run_tool(program: str, arguments: Sequence[str], folder: Path) -> None:
     """Paths in `arguments` must be relative to `folder`: YoWASP's tools have a private /tmp."""
     command, origin = _find(program)
     log.info(f"Running {program}{origin}")
@@ -37,7 +37,6 @@ def run_tool(program: str, arguments: Sequence[str], folder: Path) -> str:
         lines = output.strip().splitlines() or ["no message"]
         cause = next((line for line in lines if "ERROR" in line), lines[-1])
         raise ToolFailed(f"{program} failed: {cause.strip()}", output)
-    return output
 
 
 def _find(program: str) -> tuple[list[str], str]:

@@ -1,51 +1,31 @@
 """What a core costs in LUTs, DSPs and memory, without running synthesis.
 
-The structure is counted in bits of adders, multiplexers and tables. `LUTS_PER` turns each count
-into the LUTs that Yosys gives, and `bench/estimates.py` fits and checks it.
+The structure is counted in bits of adders, multiplexers and tables. A family's `luts_per_part`
+turns each count into the LUTs that Yosys gives, and `bench/estimates.py` fits and checks it.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
-from ...model.errors import InputError
 from ...model.formats import signed_width
 from ...model.units.heads import Head, Softmax
 from ...model.units.unit import Mirror, Ramp, SegmentUnit, Unit, varying_bits
 from ..folded.mac import chain_lengths, column_skews
+from ..folded.plan import Plan
 from ..folded.schedule import Schedule
 from ..logic import BLOCK_RAM_DEPTH
 from ..unrolled.plan import UnrolledPlan
-from .mapping import FABRICS, TABLE_ROWS, Storage, map_multiplier, map_ram, map_rom, table_luts
-
-if TYPE_CHECKING:
-    from ..folded.planner import Plan
+from .devices import Estimate
+from .families import family_named
+from .mapping import TABLE_ROWS, Storage, map_multiplier, map_ram, map_rom, table_luts
 
 PARTS = ("adders", "muxes", "soft_products", "roms", "units", "unit_tables", "control")
-LUTS_PER = {
-    "xc7": (0.65, 1.07, 1.0, 0.96, 0.97, 0.32, 0.74),
-    "ecp5": (0.7, 1.41, 1.0, 1.15, 0.82, 1.46, 1.21),
-    "ice40": (0.67, 1.33, 1.19, 1.22, 1.22, 1.62, 1.06),
-    "gowin": (0.76, 1.36, 2.04, 1.13, 0.97, 1.48, 1.16),
-}
 _LUTS_PER_MULTIPLIER = 30  # what the planner will spend in logic to save one
 _FLAGS = 3  # that travel with each beat
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """In the units of `neurofab synth`. `memory_bits` are in block RAM or in LUTs."""
-
-    family: str
-    luts: int
-    dsps: int
-    block_rams: int
-    memory_bits: int
-
-
-def estimate(plan: "Plan | UnrolledPlan", family: str = "xc7") -> Estimate:
+def estimate(plan: Plan | UnrolledPlan, family: str = "xc7") -> Estimate:
     tally = count_parts(plan, family)
     return Estimate(family, round(tally.luts), tally.dsps, tally.block_rams, tally.memory_bits)
 
@@ -58,25 +38,17 @@ def array_cost(array: Schedule) -> float:
     return tally.luts + array.rows * array.columns * _LUTS_PER_MULTIPLIER
 
 
-def unit_luts(unit: Unit, family: str = "xc7") -> float:
-    tally = Tally(family)
-    tally.unit(unit)
-    return tally.luts
-
-
 class Tally:
     """Running counts of a design's `PARTS` and blocks."""
 
     def __init__(self, family: str) -> None:
-        if family not in FABRICS:
-            raise InputError(f"unknown family {family!r}: use {', '.join(FABRICS)}")
-        self.family = family
+        self.family = family_named(family)
         self.parts: dict[str, float] = defaultdict(float)
         self.plain_luts = self.dsps = self.block_rams = self.memory_bits = 0
 
     @property
     def luts(self) -> float:
-        prices = zip(PARTS, LUTS_PER[self.family], strict=True)
+        prices = zip(PARTS, self.family.luts_per_part, strict=True)
         return self.plain_luts + sum(self.parts[part] * price for part, price in prices)
 
     def add(self, **parts: float) -> None:
@@ -85,7 +57,7 @@ class Tally:
 
     def choose(self, options: int, width: int) -> None:
         """A multiplexer. Six inputs let one LUT choose among four."""
-        per_lut = 3 if FABRICS[self.family].lut_inputs == 6 else 1
+        per_lut = 3 if self.family.lut_inputs == 6 else 1
         self.add(muxes=width * -(-(options - 1) // per_lut))
 
     def ram(self, depth: int, width: int, copies: int = 1) -> None:
@@ -110,10 +82,10 @@ class Tally:
         self.block_rams += copies * storage.block_rams
         self.plain_luts += copies * storage.ram_luts
         self.add(roms=copies * storage.rom_luts)
-        self.choose(2, copies * storage.mux_bits * 2 // FABRICS[self.family].lut_inputs)
+        self.choose(2, copies * storage.mux_bits * 2 // self.family.lut_inputs)
 
 
-def count_parts(plan: "Plan | UnrolledPlan", family: str) -> Tally:
+def count_parts(plan: Plan | UnrolledPlan, family: str) -> Tally:
     if isinstance(plan, UnrolledPlan):
         return _count_unrolled(plan, family)
     tally, port = Tally(family), plan.input
@@ -134,14 +106,13 @@ def count_parts(plan: "Plan | UnrolledPlan", family: str) -> Tally:
 
 
 def _count_unrolled(plan: UnrolledPlan, family: str) -> Tally:
-    """Only xc7 runs a carry through a bit without a LUT."""
     tally = Tally(family)
     for staged in plan.layers:
         graph, layer = staged.graph, staged.layer
         pairs = list(zip(graph.adders, graph.overlaps(), strict=True))
         sums = sum(graph.widths[each.node] for each in graph.totals if each.node is not None)
         spans = sums + sum(adder.width - adder.shift + 1 for adder, overlap in pairs if overlap)
-        tally.plain_luts += sum(graph.overlaps()) if family == "xc7" else spans
+        tally.plain_luts += sum(graph.overlaps()) if tally.family.free_carries else spans
         tally.add(muxes=sum(finish.format.width + 3 for finish in layer.finishes))
         for finish in layer.finishes:
             if finish.unit:
@@ -183,11 +154,11 @@ def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None
     each = map_multiplier(tally.family, run.operand_width, run.weight_width, product_width)
     tally.dsps += cells * each.dsps
     adders = cells
-    if FABRICS[tally.family].dsp_adds and each.dsps == 1:
+    if tally.family.dsp_adds and each.dsps == 1:
         adders = array.rows * len(chain_lengths(array.columns)) * (array.columns > 1)
     tally.add(
         adders=adders * total_width + cells * each.adder_bits,
-        muxes=array.rows * total_width * (adders > 0 and not FABRICS[tally.family].dsp_adds),
+        muxes=array.rows * total_width * (adders > 0 and not tally.family.dsp_adds),
         soft_products=cells * each.soft_bits,
     )
     tally.choose(2, (array.rows - array.drains) * total_width)

@@ -11,7 +11,7 @@ from ..streams import Egress, Ingress, connect_chain, input_stream, output_strea
 from .array import MacArray
 from .gearbox import Gearbox
 from .loader import RELOAD, Loader
-from .planner import Plan
+from .plan import Plan
 
 
 class FoldedCore(wiring.Component):

@@ -1,9 +1,7 @@
-"""Choose the folded core's arrays, and work out its exact latency and interval."""
+"""Choose the folded core's arrays."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
@@ -13,58 +11,14 @@ from ...model.fixed import FixedNetwork
 from ...model.quantizer.port_formats import lane_width
 from ...model.units.heads import Argmax
 from ..cost.estimate import array_cost
-from ..heads import head_departures
 from ..ports import Port
-from .schedule import LayerRun, Schedule, Timing
+from .plan import Plan
+from .schedule import LayerRun, Schedule
 
 DEFAULT_MULTIPLIERS = 8
 MAX_MULTIPLIERS = 4096
 _WORTH_ONE_ARRAY = 1.2  # a chain takes more logic, so it must save this factor in multipliers
 _NEARLY_AS_FAST = 1.03  # shapes this close in cycles are told apart by their logic
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """A chain of arrays that together compute a network."""
-
-    network: FixedNetwork
-    input: Port
-    output: Port
-    arrays: Sequence[Schedule]
-
-    @property
-    def multipliers(self) -> int:
-        return sum(int(array.live.sum()) for array in self.arrays)
-
-    @cached_property
-    def timing(self) -> Timing:
-        """Follows one vector through an idle core. Pacing makes every later one do the same."""
-        times = np.arange(self.input.beats) + 1
-        interval = max(array.interval for array in self.arrays)
-        input_lives, reserved, taken = [], [], []
-        for array in self.arrays:
-            times = array.inlet.departures(times)
-            taken.append(int(times[-1]))
-            timeline = array.timeline(times)
-            input_lives.append(timeline.inputs_released - int(times[0]) + 1)
-            reserved.append(timeline.outputs_reserved)
-            times = array.outlet.departures(timeline.departures)
-        ends = [*taken[1:], int(times[-1])]
-        output_lives = [end - start + 1 for start, end in zip(reserved, ends, strict=True)]
-        if self.network.head:
-            times = head_departures(self.network.head, self.arrays[-1].outlet.dense, times)
-        return Timing(int(times[-1]), interval, input_lives, output_lives)
-
-    def buffer_depths(self, index: int) -> tuple[int, int]:
-        """An array's input words and output beats that let it run at full rate without a stall."""
-        array, timing = self.arrays[index], self.timing
-        inputs, outputs = (
-            -(-lives[index] // timing.interval)
-            for lives in (timing.input_lives, timing.output_lives)
-        )
-        words = inputs * array.inlet.array_beats
-        beats = outputs * array.outlet.array_beats + array.group_beats
-        return 1 << max(words - 1, 1).bit_length(), max(beats, 3)
 
 
 def plan_folded(

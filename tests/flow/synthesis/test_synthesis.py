@@ -5,10 +5,10 @@ import pytest
 from neurofab import flow
 from neurofab.cli.main import main
 from neurofab.flow.synthesis import job
-from neurofab.flow.synthesis.families import FAMILIES
 from neurofab.flow.synthesis.tools import run_tool
 from neurofab.hw import AxiStreamTop, FoldedCore, Interface, Plan, to_verilog
 from neurofab.hw.cost.devices import DEVICES
+from neurofab.hw.cost.families import FAMILIES
 from neurofab.hw.folded.planner import stream_ports
 from neurofab.hw.folded.schedule import LayerRun, Schedule
 from neurofab.model import quantize

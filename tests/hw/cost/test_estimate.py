@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from neurofab.flow.synthesis.job import synthesize_files
-from neurofab.hw import AxiStreamTop, FoldedCore, plan_folded, to_verilog
-from neurofab.hw.cost.devices import DEVICES, misfit
-from neurofab.hw.cost.estimate import Estimate, array_cost, estimate, unit_luts
+from neurofab.hw import AxiStreamTop, FoldedCore, plan_folded, plan_unrolled, to_verilog
+from neurofab.hw.cost.devices import DEVICES, Estimate, misfit
+from neurofab.hw.cost.estimate import Tally, array_cost, estimate
+from neurofab.hw.cost.families import FAMILIES
 from neurofab.hw.cost.mapping import map_multiplier
 from neurofab.model import InputError, approximate, quantize
 from support import needs_tool, random_network, random_rows
@@ -31,8 +32,8 @@ def test_the_estimate_is_near_what_yosys_gives(tmp_path, family, bits):
 @pytest.mark.parametrize("device", DEVICES.values(), ids=list(DEVICES))
 def test_one_dsp_takes_the_stated_widths_and_no_more(device):
     a, b = device.dsp_bits
-    assert map_multiplier(device.family, b, a, a + b).dsps == 1
-    assert map_multiplier(device.family, a + 4, b, a + b + 4).dsps > 1
+    assert map_multiplier(FAMILIES[device.family], b, a, a + b).dsps == 1
+    assert map_multiplier(FAMILIES[device.family], a + 4, b, a + b + 4).dsps > 1
 
 
 def test_ranking_shapes_reads_no_weights():
@@ -42,13 +43,27 @@ def test_ranking_shapes_reads_no_weights():
 
 
 def test_a_wider_unit_costs_more():
-    narrow, wide = approximate("tanh", "Q3.5", "Q1.7"), approximate("tanh", "Q3.9", "Q1.11")
-    assert 0 < unit_luts(narrow) < unit_luts(wide)
+    narrow, wide = Tally("xc7"), Tally("xc7")
+    narrow.unit(approximate("tanh", "Q3.5", "Q1.7"))
+    wide.unit(approximate("tanh", "Q3.9", "Q1.11"))
+    assert 0 < narrow.luts < wide.luts
 
 
-def test_an_unknown_family_is_refused():
-    with pytest.raises(InputError, match="use xc7"):
+def test_an_unknown_family_is_refused_by_the_estimate_and_by_synthesis():
+    message = "unknown FPGA family 'virtex': use ice40, ecp5, xc7, gowin"
+    with pytest.raises(InputError, match=message):
         estimate(planned([3, 2], 8, 1), "virtex")
+    with pytest.raises(InputError, match=message):
+        synthesize_files([], "core", "virtex")
+
+
+def test_one_entry_adds_a_family(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "twin", replace(FAMILIES["xc7"]))
+    folded = planned([5, 8, 3], 8, 2)
+    for plan in (folded, plan_unrolled(folded.network)):
+        assert estimate(plan, "twin") == replace(estimate(plan, "xc7"), family="twin")
+    with pytest.raises(InputError, match="twin gives cell counts only: route for ecp5 or ice40"):
+        synthesize_files([], "core", "twin", route=True)
 
 
 @pytest.mark.parametrize(
