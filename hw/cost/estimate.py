@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from ...model.formats import signed_width
 from ...model.units.heads import Head, Softmax
-from ...model.units.unit import Mirror, Ramp, SegmentUnit, Unit, varying_bits
+from ...model.units.unit import SegmentUnit, Unit, fold_adder_bits, varying_bits
 from ..folded.mac import chain_lengths, column_skews
 from ..folded.plan import Plan
 from ..folded.schedule import Schedule
@@ -210,12 +210,10 @@ def _unit_parts(unit: Unit) -> tuple[float, float]:
     """Bits of arithmetic, and LUTs of tables."""
     if not isinstance(unit, SegmentUnit):
         return 2 * unit.input.width + 4 * unit.output.width, 0
-    width, rows = unit.output.width + unit.guard, len(unit.offsets)
-    logic = (unit.mirror is not Mirror.NONE) * unit.input.width + width * (
-        1 + (unit.mirror is Mirror.ODD) + (unit.ramp is not Ramp.NONE) + unit.saturates
-    )
-    if not rows:
+    width = unit.output.width + unit.guard
+    logic = fold_adder_bits(unit.mirror, unit.ramp, unit.input.width, width)
+    logic += width * (1 + unit.saturates)  # the tails' multiplexer, and the saturation's
+    if not len(unit.offsets):
         return logic, 0
-    for low, bits in unit.product.rows:
-        logic += max(signed_width(unit.slopes) + low + bits - unit.product.fraction, 0) + width / 2
+    logic += unit.product.adder_bits(signed_width(unit.slopes)) + len(unit.product.rows) * width / 2
     return logic, sum(varying_bits(each, TABLE_ROWS) for each in (unit.offsets, unit.slopes))

@@ -10,7 +10,7 @@ from ..errors import CheckFailed
 from ..formats import Codes, Format, signed_width
 from .bounds import FINE, Allowed, folds
 from .fit import Segments
-from .unit import Mirror, Ramp, SegmentUnit, SlopeProduct, varying_bits
+from .unit import Ramp, SegmentUnit, SlopeProduct, fold_adder_bits, varying_bits
 
 MAX_SEGMENTS = 1 << 16
 _LUT_ROWS = 64  # a six-input LUT holds one bit of this many table rows
@@ -64,16 +64,11 @@ def _shapes(
         if not segments.bits:
             yield _Shape(segments, fold.min_guard, SlopeProduct(0, 0), 0)
         return
-    width = allowed.output.width
     if segments.bend > 2 * (2 * max_error + 1) * lsb and not allowed.saturates:
         return  # no line comes near enough
     blocks = _table_cost(np.arange(segments.count) % 2)  # of one bit that always varies
-    fixed_cost = (
-        _table_cost(np.floor(segments.means / lsb).astype(np.int64))
-        + (fold.mirror is not Mirror.NONE) * allowed.input.width
-        + (fold.mirror is Mirror.ODD) * width
-        + (fold.ramp is not Ramp.NONE) * width
-    )
+    fixed_cost = _table_cost(np.floor(segments.means / lsb).astype(np.int64))
+    fixed_cost += fold_adder_bits(fold.mirror, fold.ramp, allowed.input.width, allowed.output.width)
     rise = np.abs(segments.slopes) * (1 << segments.bits) / lsb
     tolerance = 2 * max_error + 1
     # Where the output saturates, the function may be as steep or as bent as it likes.
@@ -91,16 +86,12 @@ def _shapes(
     for precision in range(-1 - slack, 4):
         slopes = np.rint(segments.slopes * 2.0 ** (segments.bits + precision - FINE))
         slopes = slopes.astype(np.int64)
-        slope_costs[precision] = _table_cost(slopes), signed_width(slopes) - 1
+        slope_costs[precision] = _table_cost(slopes), signed_width(slopes)
     for bits in range(min(fewest_bits, segments.bits), min(enough_bits + 4, segments.bits) + 1):
         for guard in range(fold.min_guard, 6):
             for precision, (table_cost, slope_width) in slope_costs.items():
                 product = SlopeProduct(bits, bits + precision - guard)
-                adders = sum(
-                    max(slope_width + low - product.fraction, 0) + count + 1
-                    for low, count in product.rows
-                )
-                cost = fixed_cost + guard * blocks + table_cost + adders
+                cost = fixed_cost + guard * blocks + table_cost + product.adder_bits(slope_width)
                 yield _Shape(segments, guard, product, cost)
 
 

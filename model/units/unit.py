@@ -57,6 +57,10 @@ class SlopeProduct:
         single = self.bits % 2
         return [(0, 1)] * single + [(low, 2) for low in range(single, self.bits, 2)]
 
+    def adder_bits(self, slope_width: int) -> int:
+        """Of all rows, for signed slopes of this width. Each keeps at least a sign."""
+        return sum(max(slope_width + low - self.fraction, 1) + count for low, count in self.rows)
+
     def __call__(self, slopes: Codes, position: Codes) -> Codes:
         total = np.zeros(np.broadcast_shapes(slopes.shape, position.shape), dtype=np.int64)
         for low, count in self.rows:
@@ -171,6 +175,12 @@ class SegmentUnit(Unit):
 def shift_down(values: Integers, bits: int) -> Integers:
     """`floor(values / 2**bits)`, for either sign of `bits`."""
     return values >> min(bits, 63) if bits >= 0 else values << -bits
+
+
+def fold_adder_bits(mirror: Mirror, ramp: Ramp, input_width: int, width: int) -> int:
+    """Of the adders that take |x|, negate a level of `width` bits, and add the ramp to it."""
+    on_levels = (mirror is Mirror.ODD) + (ramp is not Ramp.NONE)
+    return (mirror is not Mirror.NONE) * input_width + on_levels * width
 
 
 def varying_bits(table: Codes, rows: int) -> int:
