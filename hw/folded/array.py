@@ -10,9 +10,9 @@ from amaranth.lib.wiring import In, Out
 from ..logic import count_round, delay, fields, ram, register, resized, wire
 from ..streams import beat_layout
 from .loader import table_writes
-from .mac import Mac, column_skews, mac_latency
+from .mac import Mac, column_skews
 from .requantizer import Requantizer
-from .schedule import OPERAND_LATENCY, Schedule
+from .schedule import FETCH_LATENCY, Schedule
 from .sequencer import Sequencer
 from .table_memory import TableMemory
 from .tables import control_table, parameter_tables, weight_cells
@@ -45,7 +45,7 @@ class MacArray(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        schedule, run = self._schedule, self._schedule.run
+        schedule, run, stages = self._schedule, self._schedule.run, self._schedule.stages
         m.submodules.sequencer = control = Sequencer(
             schedule, self._input_depth, self._output_depth
         )
@@ -78,13 +78,16 @@ class MacArray(wiring.Component):
         input_flags = Signal(2, reset_less=True)
         with m.If(ended & from_input):
             m.d.sync += input_flags.eq(Cat(word.overflow, word.dropped))
-        result_latency = schedule.sum_latency + run.finishes.latency
-        input_overflow, dropped = delay(m, input_flags, result_latency - 2, "input_flags")
+        flags_stored = stages.read + 1
+        input_overflow, dropped = delay(
+            m, input_flags, stages.results - flags_stored, "input_flags"
+        )
 
-        reading = delay(m, control.draining, schedule.sum_latency - 3, "reading", reset=True)
+        bias_asked = stages.sums - FETCH_LATENCY  # so that a bias arrives with its sum
+        reading = delay(m, control.draining, bias_asked - stages.read, "reading", reset=True)
         clipped, route = self._requantize(m, sums, reading, results)
         m.d.comb += [
-            valid.eq(delay(m, reading, 2 + run.finishes.latency, "finishing", reset=True)),
+            valid.eq(delay(m, reading, stages.results - bias_asked, "finishing", reset=True)),
             Cat(ends_layer, is_output).eq(route),
         ]
 
@@ -178,8 +181,8 @@ class MacArray(wiring.Component):
         schedule, run = self._schedule, self._schedule.run
         skews = column_skews(schedule.columns)
         lagged = [delay(m, x, skew, x.name) for x, skew in zip(operands, skews, strict=True)]
-        restart_latency = OPERAND_LATENCY + mac_latency(schedule.columns) - 1
-        restart = delay(m, control.word == 0, restart_latency, "restart")
+        accumulating = schedule.stages.totals - 1  # where a step's products meet the accumulator
+        restart = delay(m, control.word == 0, accumulating, "restart")
         macs = []
         for row, live in enumerate(schedule.live):
             mac = Mac(live.tolist(), run.operand_width, run.weight_width, schedule.sum_widths[0])
@@ -214,7 +217,7 @@ class MacArray(wiring.Component):
         schedule = self._schedule
         if schedule.group_beats == 1:
             return totals
-        load = delay(m, ended, schedule.sum_latency - 2, "load")
+        load = delay(m, ended, schedule.stages.totals - schedule.stages.read, "load")
         held = [Signal.like(totals[0], name=f"sum{k}", reset_less=True) for k in range(len(totals))]
         for row, total in enumerate(totals):
             behind = row + schedule.drains

@@ -18,7 +18,7 @@ from .gearbox import EMPTY, Gearing, group_ends
 from .mac import mac_latency
 from .requantizer import FinishSet
 
-OPERAND_LATENCY = 2  # a memory's read, then a register
+FETCH_LATENCY = 2  # a memory's read, then a register
 FIFO_LATENCY = 2
 
 
@@ -63,6 +63,19 @@ class LayerSteps:
     groups: int
     beats: int  # of results
     last_beats: int  # in the last group
+
+
+@dataclass(frozen=True)
+class Stages:
+    """An array's pipeline: how many cycles after a group's last step each thing is there.
+
+    `MacArray` delays its control signals by differences of these, and `timeline` counts with them.
+    """
+
+    read = 1  # the memories give the step's words, and the sequencer starts `draining`
+    totals: int  # the accumulators hold the group's totals
+    sums: int  # the first of them enter the requantisers
+    results: int  # and leave them
 
 
 @dataclass(frozen=True)
@@ -134,10 +147,11 @@ class Schedule:
     def steps(self) -> int:
         return sum(layer.words * layer.groups for layer in self.layers)
 
-    @property
-    def sum_latency(self) -> int:
-        """From a group's last step until its first sums enter the requantisers."""
-        return OPERAND_LATENCY + mac_latency(self.columns) + (self.group_beats > 1)
+    @cached_property
+    def stages(self) -> Stages:
+        totals = FETCH_LATENCY + mac_latency(self.columns)
+        sums = totals + (self.group_beats > 1)  # through the drain's registers, if there are any
+        return Stages(totals, sums, sums + self.run.finishes.latency)
 
     @cached_property
     def interval(self) -> int:
@@ -157,7 +171,7 @@ class Schedule:
             end, draining = int(ends[-1]), layer.last_beats
             last_ends.append(end)
             results = (ends[:, None] + np.arange(self.group_beats)).ravel()[: layer.beats]
-            results += self.sum_latency + self.run.finishes.latency
+            results += self.stages.results
             written = group_ends(results, max(self.columns // self.drains, 1))
         period = end - first_ends[0] + max(self.layers[0].words, draining)
         return Timeline(period, last_ends[0], first_ends[-1], results + FIFO_LATENCY)
