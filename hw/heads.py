@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value, signed
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
@@ -14,8 +14,8 @@ from ..model.units.heads import Argmax, Head, Softmax
 from .elastic import Elastic, tree_depth
 from .folded.schedule import FIFO_LATENCY
 from .logic import Staged, fields, resized, wire
-from .streams import beat_layout
-from .units import ActivationUnit, default_latency
+from .streams import beat_stream
+from .units import ActivationUnit, unit_latency
 
 _QUOTIENT_BITS_PER_STAGE = 2
 
@@ -26,7 +26,7 @@ def head_departures(head: Head, lanes: int, arrivals: Codes) -> Codes:
     if not isinstance(head, Softmax):
         return arrivals[-1:] + depth + 1
     waits = 2 * FIFO_LATENCY + beats - 1 if beats > 1 else 0
-    exponential = 2 + default_latency(head.exponential)
+    exponential = 2 + unit_latency(head.exponential)
     division = -(-(head.output.fraction + 2) // _QUOTIENT_BITS_PER_STAGE) + 1
     return arrivals[-1] + 2 * depth + waits + exponential + division + np.arange(beats)
 
@@ -36,10 +36,6 @@ def head_unit(head: Head, lanes: int) -> "ArgmaxUnit | SoftmaxUnit":
         return SoftmaxUnit(head, lanes)
     assert isinstance(head, Argmax)
     return ArgmaxUnit(head, lanes)
-
-
-def _stream(lanes: int, width: int) -> stream.Signature:
-    return stream.Signature(beat_layout(lanes, width))
 
 
 def _larger(a: Value, b: Value) -> Value:
@@ -59,7 +55,7 @@ class ArgmaxUnit(wiring.Component):
 
     def __init__(self, head: Argmax, lanes: int) -> None:
         self._head, self._lanes = head, lanes
-        i, o = _stream(lanes, head.input.signed_width), _stream(1, head.output.signed_width)
+        i, o = beat_stream(lanes, head.input.signed_width), beat_stream(1, head.output.signed_width)
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -75,7 +71,7 @@ class ArgmaxUnit(wiring.Component):
         best = pipe.reduce(
             [Cat(Const(k, lane_bits), x) for k, x in enumerate(logits)], better, "best"
         )
-        beats = _stream(1, lane_bits + width).create(path=("beats",))
+        beats = beat_stream(1, lane_bits + width).create(path=("beats",))
         pipe.finish(beats, pipe.get(best))
 
         logit, lane = beats.p.data[lane_bits:].as_signed(), beats.p.data[:lane_bits]
@@ -104,7 +100,10 @@ class SoftmaxUnit(wiring.Component):
 
     def __init__(self, head: Softmax, lanes: int) -> None:
         self._head, self._lanes = head, lanes
-        i, o = _stream(lanes, head.input.signed_width), _stream(lanes, head.output.signed_width)
+        i, o = (
+            beat_stream(lanes, head.input.signed_width),
+            beat_stream(lanes, head.output.signed_width),
+        )
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -151,7 +150,7 @@ class SoftmaxUnit(wiring.Component):
             m.submodules[f"exponential{k}"] = logic = ActivationUnit(unit)
             m.d.comb += [logic.x.eq(pipe.get(gap)), logic.ce.eq(pipe.enable)]
             powers.append(logic.y)
-        pipe.cut(default_latency(unit))
+        pipe.cut(unit_latency(unit))
         return powers
 
     def _total(
@@ -167,7 +166,7 @@ class SoftmaxUnit(wiring.Component):
         """Ends `pipe`. Returns a stream of its `data`, and beside it `lanes` combined over all
         beats of the same vector."""
         part = pipe.get(pipe.reduce(lanes, combine, name))
-        signature = _stream(1, len(pipe.get(data)))
+        signature = beat_stream(1, len(pipe.get(data)))
         beats = signature.create(path=(f"before_{name}",))
         pipe.finish(beats, pipe.get(data))
         count = -(-self._head.classes // self._lanes)

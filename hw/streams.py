@@ -11,13 +11,14 @@ from .logic import count_round, fields, lookup, resized, saturate, select, wire
 from .ports import Port
 
 
-def beat_layout(lanes: int, width: int) -> data.StructLayout:
-    """A beat inside a core: `lanes` signed codes side by side.
+def beat_stream(lanes: int, width: int) -> stream.Signature:
+    """A stream inside a core. A beat has `lanes` signed codes side by side.
 
     `overflow` and `dropped` (the packet ended early) count on a vector's last beat. After a layer,
     `dropped` is also set on every beat.
     """
-    return data.StructLayout({"data": lanes * width, "last": 1, "overflow": 1, "dropped": 1})
+    members = {"data": lanes * width, "last": 1, "overflow": 1, "dropped": 1}
+    return stream.Signature(data.StructLayout(members))
 
 
 def input_stream(port: Port) -> stream.Signature:
@@ -50,15 +51,8 @@ class Ingress(wiring.Component):
 
     def __init__(self, port: Port, interval: int) -> None:
         self._port, self._interval = port, interval
-        beat = beat_layout(port.lanes, port.code_width)
-        super().__init__(
-            {
-                "i": In(input_stream(port)),
-                "o": Out(stream.Signature(beat)),
-                "hold": In(1),
-                "admits": Out(1),
-            }
-        )
+        i, o = input_stream(port), beat_stream(port.lanes, port.code_width)
+        super().__init__({"i": In(i), "o": Out(o), "hold": In(1), "admits": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -115,16 +109,16 @@ class Egress(wiring.Component):
     Latency 0. `i` carries codes of `width` bits.
     """
 
-    def __init__(self, port: Port, width: int) -> None:
-        self._port, self._width = port, width
-        beat = beat_layout(port.lanes, width)
-        super().__init__({"i": In(stream.Signature(beat)), "o": Out(output_stream(port))})
+    def __init__(self, port: Port) -> None:
+        self._port = port
+        i, o = beat_stream(port.lanes, port.code_width), output_stream(port)
+        super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         port, i, o = self._port, self.i, self.o
         filled = len(port.formats) - (port.beats - 1) * port.lanes
-        for lane, code in enumerate(fields(i.p.data, self._width)):
+        for lane, code in enumerate(fields(i.p.data, port.code_width)):
             shown = Mux(i.p.last, 0, code) if lane >= filled else code
             extended = wire(m, shown, f"lane{lane}", signed(port.lane_bits))
             m.d.comb += o.p.data.word_select(lane, port.lane_bits).eq(extended)

@@ -29,7 +29,7 @@ class ActivationUnit(wiring.Component):
 
     def __init__(self, unit: Unit, latency: int | None = None) -> None:
         self.unit = unit
-        self.latency = default_latency(unit) if latency is None else latency
+        self.latency = unit_latency(unit) if latency is None else latency
         if not 0 <= self.latency <= MAX_LATENCY:
             raise InputError(f"the latency must be from 0 to {MAX_LATENCY} cycles, not {latency}")
         super().__init__(
@@ -47,11 +47,7 @@ class ActivationUnit(wiring.Component):
         return m
 
 
-def default_latency(unit: Unit) -> int:
-    return unit_latency(unit, _STAGE_NS)
-
-
-def unit_latency(unit: Unit, stage_ns: float) -> int:
+def unit_latency(unit: Unit, stage_ns: float = _STAGE_NS) -> int:
     return len(_stage_ends(_datapath(unit).delays, stage_ns))
 
 

@@ -1,14 +1,14 @@
 """The weight image that a core of format 1 takes. Released cores are fixed, so never change this.
 
-It repeats what the folded core's schedule did when those cores were built, and on purpose shares
-no code with it. A core that orders its memories in another way needs a new format.
+It repeats what the folded core's schedule did when those cores were built, and on purpose takes
+no order from it. A core that orders its memories in another way needs a new format.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...hw.packing import pack_words
+from ...hw.packing import bus_words
 from ...model.fixed import FixedNetwork
 from ...model.formats import Codes
 from ...model.units.heads import Argmax
@@ -36,8 +36,9 @@ def format1_image(
             biases.append(np.append(layer.rounding_bias, 0)[neurons])
         weights, lags = np.concatenate(steps), _column_lags(columns)
         for lag in np.unique(lags):  # columns that lag alike share a memory
-            image += _words(weights[:, :, lags == lag], fixed.capacity.weight_bits)
-        image += _words(np.concatenate(biases), fixed.capacity.bias_bits)
+            memory = weights[:, :, lags == lag].reshape(len(weights), -1)
+            image += bus_words(memory, fixed.capacity.weight_bits)
+        image += bus_words(np.concatenate(biases), fixed.capacity.bias_bits)
         first, lanes = first + array["layers"], drains
     return image
 
@@ -62,10 +63,3 @@ def _column_lags(columns: int) -> Codes:
     chains = -(-columns // 4)
     lengths = [(columns + chain) // chains for chain in range(chains)]
     return np.array([max(k - 1, 0) + lengths[-1] - n for n in lengths for k in range(n)])
-
-
-def _words(memory: Codes, bits: int) -> list[int]:
-    """Each row's fields side by side, the first lowest, in 32-bit words from the highest."""
-    size = 4 * -(-memory[0].size * bits // 32)
-    rows = pack_words(memory.reshape(len(memory), -1), bits)
-    return np.frombuffer(b"".join(row.to_bytes(size, "big") for row in rows), ">u4").tolist()

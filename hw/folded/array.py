@@ -3,12 +3,12 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from ..logic import count_round, delay, fields, ram, register, resized, wire
-from ..streams import beat_layout
+from ..streams import beat_stream
 from .loader import table_writes
 from .mac import Mac, column_skews
 from .requantizer import Requantizer
@@ -37,8 +37,8 @@ class MacArray(wiring.Component):
         self.tables = parameter_tables(schedule, run.layers)
         super().__init__(
             {
-                "i": In(stream.Signature(beat_layout(schedule.columns, run.input_width))),
-                "o": Out(stream.Signature(beat_layout(schedule.drains, run.output_width))),
+                "i": In(beat_stream(schedule.columns, run.input_width)),
+                "o": Out(beat_stream(schedule.drains, run.output_width)),
                 **({"writes": In(table_writes(self.tables))} if run.reloadable else {}),
             }
         )

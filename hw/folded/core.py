@@ -37,7 +37,7 @@ class FoldedCore(wiring.Component):
             chain[f"outlet{index}"] = Gearbox(array.outlet, array.run.output_width)
         if plan.network.head:
             chain["head"] = head_unit(plan.network.head, plan.arrays[-1].outlet.dense)
-        chain["egress"] = Egress(plan.output, plan.output.code_width)
+        chain["egress"] = Egress(plan.output)
         connect_chain(m, self, chain)
         if plan.network.capacity:
             self._add_loader(m, chain)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...model.formats import Codes
 from ..logic import select, wire
-from ..streams import beat_layout
+from ..streams import beat_stream
 
 EMPTY = -1
 
@@ -91,7 +91,7 @@ class Gearbox(wiring.Component):
     def __init__(self, gearing: Gearing, width: int) -> None:
         self._gearing = gearing
         lanes = (gearing.dense, gearing.slots)[:: 1 if gearing.into_array else -1]
-        i, o = (stream.Signature(beat_layout(each, width)) for each in lanes)
+        i, o = (beat_stream(each, width) for each in lanes)
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...model.fixed import Finish
 from ..logic import Pipeline, saturate, select
-from ..units import ActivationUnit, default_latency
+from ..units import ActivationUnit, unit_latency
 
 
 class FinishSet:
@@ -43,7 +43,7 @@ class FinishSet:
 
     @cached_property
     def unit_latency(self) -> int:
-        return max(default_latency(unit) if unit else 0 for unit in self.units)
+        return max(unit_latency(unit) if unit else 0 for unit in self.units)
 
     @cached_property
     def latency(self) -> int:

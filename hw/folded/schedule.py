@@ -41,12 +41,6 @@ class LayerRun:
         )
         if capacity:
             self.weight_width, self.bias_width = capacity.weight_bits, capacity.bias_bits
-            self.total_width = self.safe_width(max(len(layer.inputs) for layer in layers))
-            self.sum_width = max(self.total_width, self.bias_width) + 1
-
-    def safe_width(self, products: int) -> int:
-        """Bits for a sum of products of any operands and any weights."""
-        return (products << self.operand_width + self.weight_width - 2).bit_length() + 1
 
 
 @dataclass(frozen=True)
@@ -122,11 +116,12 @@ class Schedule:
 
     @property
     def sum_widths(self) -> tuple[int, int]:
-        """Before and after the bias. Weights can be written even into slots that are padding."""
+        """Before and after the bias. A reload can put any weight into any slot, padding too."""
         run = self.run
         if not run.reloadable:
             return run.total_width, run.sum_width
-        total = run.safe_width(self.columns * max(layer.words for layer in self.layers))
+        products = self.columns * max(layer.words for layer in self.layers)
+        total = (products << run.operand_width + run.weight_width - 2).bit_length() + 1
         return total, max(total, run.bias_width) + 1
 
     @property

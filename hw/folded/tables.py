@@ -7,7 +7,7 @@ import numpy as np
 
 from ...model.fixed import FixedLayer
 from ...model.formats import Codes
-from ..packing import pack_words
+from ..packing import bus_words
 from .gearbox import EMPTY
 from .mac import column_skews
 from .schedule import Schedule
@@ -34,10 +34,6 @@ class Table:
     @property
     def words_per_row(self) -> int:
         return -(-self.width // WORD_BITS)
-
-    @property
-    def rows(self) -> list[int]:
-        return pack_words(self.fields, self.field_bits)
 
 
 def weight_cells(schedule: Schedule) -> dict[int, tuple[Codes, Codes]]:
@@ -82,6 +78,5 @@ def weight_image(
     image, remaining = [design_id], iter(layers)
     for array in arrays:
         for table in parameter_tables(array, [next(remaining) for _ in array.run.layers]):
-            rows = b"".join(row.to_bytes(4 * table.words_per_row, "big") for row in table.rows)
-            image += np.frombuffer(rows, dtype=">u4").tolist()
+            image += bus_words(table.fields, table.field_bits)
     return image

@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Value
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...model.fixed import Finish
@@ -11,7 +11,7 @@ from ...model.units.unit import shift_down
 from ..elastic import Elastic, SkidBuffer
 from ..heads import head_unit
 from ..logic import Staged, fields, resized, saturate, shape_holding, shape_of
-from ..streams import Egress, Ingress, beat_layout, connect_chain, input_stream, output_stream
+from ..streams import Egress, Ingress, beat_stream, connect_chain, input_stream, output_stream
 from ..units import ActivationUnit
 from .adder_graph import Adder
 from .plan import NeuronStages, StagedLayer, UnrolledPlan
@@ -36,7 +36,7 @@ class UnrolledCore(wiring.Component):
         chain["skid"] = SkidBuffer(layers.o.p.shape())
         if head:
             chain["head"] = head_unit(head, head.classes)
-        chain["egress"] = Egress(plan.output, plan.output.code_width)
+        chain["egress"] = Egress(plan.output)
         connect_chain(m, self, chain)
         return m
 
@@ -45,11 +45,8 @@ class _Layers(wiring.Component):
     def __init__(self, plan: UnrolledPlan) -> None:
         self._plan, outputs = plan, plan.network.layers[-1].outputs
         self._width = max(each.signed_width for each in outputs)
-        i, o = (
-            beat_layout(plan.input.lanes, plan.input.code_width),
-            beat_layout(len(outputs), self._width),
-        )
-        super().__init__({"i": In(stream.Signature(i)), "o": Out(stream.Signature(o))})
+        i = beat_stream(plan.input.lanes, plan.input.code_width)
+        super().__init__({"i": In(i), "o": Out(beat_stream(len(outputs), self._width))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

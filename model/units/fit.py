@@ -1,6 +1,6 @@
 """Offsets and slopes for one shape of table, fitted to the bounds of every input code."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Segments:
                 self._hard = [each for each in self._hard if each != stuck[0]] + [stuck[0]]
                 return None
             found.append(options)
-        options = _Options(*map(np.concatenate, zip(*(f.fields for f in found[1:]), strict=True)))
+        options = _Options(*map(np.concatenate, zip(*found[1:], strict=True)))
         chosen = _choose(options, guard, monotone=self.fold.direction != 0)
         if chosen is None or not self.descending:
             return chosen
@@ -82,8 +82,7 @@ class Segments:
         )
 
 
-@dataclass(frozen=True)
-class _Options:
+class _Options(NamedTuple):
     """For each segment and trial slope: the offsets that work, and the product at both ends."""
 
     slopes: Codes
@@ -93,21 +92,17 @@ class _Options:
     start: Codes
     end: Codes
 
-    @property
-    def fields(self) -> tuple[Codes, ...]:
-        return self.slopes, self.least, self.most, self.best, self.start, self.end
-
 
 def _choose(options: _Options, guard: int, monotone: bool) -> tuple[Codes, Codes] | None:
     """One slope and offset for each segment, such that no segment starts below the one before."""
     rows = np.arange(len(options.slopes))
     pick = (options.least <= options.most).argmax(axis=1)
-    slopes, least, most, best, start, end = (field[rows, pick] for field in options.fields)
+    slopes, least, most, best, start, end = (field[rows, pick] for field in options)
     offsets = np.clip(best, least, most)
     if not monotone or ((offsets + start)[1:] >> guard >= (offsets + end)[:-1] >> guard).all():
         return offsets, slopes
 
-    trials = np.stack(options.fields, axis=2).tolist()
+    trials = np.stack(options, axis=2).tolist()
     below_lsb = (1 << guard) - 1
     ceiling = 1 << 60  # the highest level at which the segment may end
     for segment in reversed(trials):
