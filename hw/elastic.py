@@ -52,7 +52,14 @@ def tree_depth(leaves: int) -> int:
 
 
 class SkidBuffer(wiring.Component):
-    """Latency 0. `i.ready` comes from a register, so a stall reaches `i` one beat late."""
+    """Cuts the path of a stream's `ready`, by holding the one beat that a stall catches.
+
+    Latency: 0.
+
+    Ports:
+        `i`: its `ready` comes from a register, so a stall reaches it one beat late.
+        `o`: the same beats.
+    """
 
     def __init__(self, shape: Any) -> None:
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})

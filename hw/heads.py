@@ -51,7 +51,14 @@ def _masked(values: list[Any], last: Value, classes: int, filler: int) -> list[V
 
 
 class ArgmaxUnit(wiring.Component):
-    """Takes `lanes` logits a beat, and gives one beat with the class. See `head_departures`."""
+    """Finds the class: the index of the largest logit, or of the first one in a tie.
+
+    Latency: `tree_depth(lanes) + 1` cycles from the last beat, as in `head_departures`.
+
+    Ports:
+        `i`: `lanes` logits a beat.
+        `o`: one beat for each vector, with the class.
+    """
 
     def __init__(self, head: Argmax, lanes: int) -> None:
         self._head, self._lanes = head, lanes
@@ -93,9 +100,15 @@ class ArgmaxUnit(wiring.Component):
 
 
 class SoftmaxUnit(wiring.Component):
-    """Takes and gives `lanes` values a beat. See `head_departures` for the latency.
+    """Turns logits into probabilities.
 
-    i -> largest -> [wait for all] -> exp(x - largest), sum -> [wait for all] -> divide -> o
+        i -> largest -> [wait for all] -> exp(x - largest), sum -> [wait for all] -> divide -> o
+
+    Latency: as `head_departures` gives.
+
+    Ports:
+        `i`: `lanes` logits a beat.
+        `o`: `lanes` probabilities a beat.
     """
 
     def __init__(self, head: Softmax, lanes: int) -> None:

@@ -44,9 +44,15 @@ def connect_chain(m: Module, core: Any, chain: Mapping[str, Any]) -> None:
 class Ingress(wiring.Component):
     """Counts beats, saturates lanes to their formats, and admits one vector each `interval`.
 
-    Latency 1. The pacing means that no vector waits behind another inside the core, so all have
-    the same latency. A packet that ends early is padded to full length and marked as dropped.
-    While `hold` is high no new vector begins; `admits` pulses when one does.
+    The pacing means that no vector waits behind another inside the core, so all take equally long.
+
+    Latency: 1 cycle.
+
+    Ports:
+        `i`: the beats of `port`.
+        `o`: their codes. A packet that ends early is padded to full length and marked as dropped.
+        `hold`: while it is high, no new vector begins.
+        `admits`: pulses when one does.
     """
 
     def __init__(self, port: Port, interval: int) -> None:
@@ -106,7 +112,11 @@ class Ingress(wiring.Component):
 class Egress(wiring.Component):
     """Extends codes to their lanes, clears the spare lanes, and discards dropped vectors.
 
-    Latency 0. `i` carries codes of `width` bits.
+    Latency: 0.
+
+    Ports:
+        `i`: codes of `port.code_width` bits.
+        `o`: the beats of `port`, with `overflow` only on a vector's last.
     """
 
     def __init__(self, port: Port) -> None:

@@ -22,9 +22,15 @@ _STAGE_NS = 8.0
 
 
 class ActivationUnit(wiring.Component):
-    """`y` follows `x` by `latency` clock edges on which `ce` is high, one value each.
+    """Computes `unit` for one value a clock.
 
-    The default latency suits 100 MHz on ECP5. At 0 the unit is combinational.
+    Latency: `latency` clock edges on which `ce` is high. The default suits 100 MHz on ECP5. At 0
+    the unit is combinational.
+
+    Ports:
+        `ce`: the clock enable, high unless it is driven.
+        `x`: a code of `unit.input`.
+        `y`: its code of `unit.output`.
     """
 
     def __init__(self, unit: Unit, latency: int | None = None) -> None:

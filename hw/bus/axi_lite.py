@@ -15,10 +15,16 @@ _SLVERR = 2
 
 
 class AxiLiteTop(wiring.Component):
-    """`core` behind the registers of `registers`, with the pins `s_axi_*`.
+    """`core` behind the registers of `registers`. No access ever waits for the core.
 
-    With input registers, the core's ports must have one 32-bit lane, and there is an `irq` pin.
-    Without them, the core keeps its AXI4-Stream pins. No access ever waits for the core.
+    With input registers, the core's ports must have one 32-bit lane.
+
+    Latency: from START to `irq`, the core's and `BUS_LATENCY`. On the streams, just the core's.
+
+    Ports:
+        `s_axi_*`: an AXI4-Lite subordinate of 32 bits.
+        `irq`: only with input registers. High while DONE, if enabled.
+        `s_axis_*`, `m_axis_*`: only without them. As in `AxiStreamTop`.
     """
 
     def __init__(self, core: Any, registers: RegisterMap) -> None:

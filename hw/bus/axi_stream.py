@@ -37,7 +37,14 @@ def connect_stream_pins(m: Module, top: Any, core: Any) -> None:
 
 
 class AxiStreamTop(wiring.Component):
-    """`core` with the pins `s_axis_*` and `m_axis_*`."""
+    """`core` with AXI4-Stream pins.
+
+    Latency: the core's.
+
+    Ports:
+        `s_axis_*`: the core's `i`, as TDATA, TVALID, TREADY and TLAST.
+        `m_axis_*`: the same for its `o`, with the overflow flag as TUSER.
+    """
 
     def __init__(self, core: Any) -> None:
         self._core = core

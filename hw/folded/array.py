@@ -19,16 +19,20 @@ from .tables import control_table, parameter_tables, weight_cells
 
 
 class MacArray(wiring.Component):
-    """Runs a `Schedule`, in the cycles that its `timeline` gives.
+    """Runs a `Schedule`: one array of MACs computes a run of layers.
 
         i -> input ring ---+                 weights     biases
                            +-> columns -> rows of MACs -> drain -> requantisers -+-> FIFO -> o
              hidden buffer +                                                     |
                    ^-------------------------------------------------------------+
 
-    `i` takes words of `columns` codes, and waits while the ring of `input_depth` words is full.
-    `o` gives beats of `drains` codes. Back-pressure stops the last layer before the FIFO of
-    `output_depth` beats could overrun. If reloadable, `writes` rewrites `tables`.
+    Latency: as `schedule.timeline` gives. `Stages` names the cycles within one step.
+
+    Ports:
+        `i`: words of `columns` codes. It waits while the ring of `input_depth` words is full.
+        `o`: beats of `drains` codes. Back-pressure stops the last layer before the FIFO of
+            `output_depth` beats could overrun.
+        `writes`: only if reloadable. Rewrites a row of one of `tables`.
     """
 
     def __init__(self, schedule: Schedule, input_depth: int, output_depth: int) -> None:

@@ -15,11 +15,15 @@ from .plan import Plan
 
 
 class FoldedCore(wiring.Component):
-    """Computes `plan.network` in `plan.timing.latency` cycles, once each `plan.timing.interval`.
+    """Computes `plan.network` on arrays of MACs, one vector each `plan.timing.interval` cycles.
 
-    `i` and `o` are `lib.stream` ports that carry the beats of `plan.input` and `plan.output`, with
-    payload fields `data`, `last` and (on `o`) `overflow`. Back-pressure on `o` loses nothing: it
-    reaches `i` once the buffers are full. A reloadable core also has `reload`: see `Loader`.
+    Latency: `plan.timing.latency` cycles, from the first input beat to the last output beat.
+
+    Ports:
+        `i`: a `lib.stream` of the beats of `plan.input`, with payload fields `data` and `last`.
+        `o`: the same for `plan.output`, and also `overflow`. Back-pressure loses nothing: it
+            reaches `i` once the buffers are full.
+        `reload`: only if reloadable. Takes a weight image: see `Loader`.
     """
 
     def __init__(self, plan: Plan) -> None:

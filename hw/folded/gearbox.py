@@ -86,7 +86,15 @@ def one_per_cycle(earliest: Codes) -> Codes:
 
 
 class Gearbox(wiring.Component):
-    """Gathers narrow beats into wide ones (latency 1), or scatters wide ones (latency 0)."""
+    """Gathers narrow beats into wide ones, or scatters wide ones, as `gearing` says.
+
+    Latency: 1 cycle from a wide beat's last piece when it gathers. 0 when it scatters, or when
+    the ratio is 1.
+
+    Ports:
+        `i`, `o`: beats of codes of `width` bits. The array's side has `gearing.slots` lanes, and
+            the other has `gearing.dense`.
+    """
 
     def __init__(self, gearing: Gearing, width: int) -> None:
         self._gearing = gearing

@@ -28,10 +28,18 @@ def table_writes(tables: Sequence[Table]) -> wiring.Signature:
 
 
 class Loader(wiring.Component):
-    """`begin` raises `loading`, and only the image's last word lowers it.
+    """Turns the words of a weight image into writes to the rows of `tables`.
 
-    The core admits no vector meanwhile, and `ready` waits until it is `empty`. A reset does not end
-    a load, since the memories would be left with a mix of two networks.
+    The core admits no vector during a load. A reset does not end one, since the memories would be
+    left with a mix of two networks.
+
+    Latency: 1 cycle from a row's last word to its write.
+
+    Ports:
+        `reload`: `begin` raises `loading`, and only the image's last word lowers it. `write` gives
+            the next `word`, and counts only while `ready`.
+        `empty`: no vector is in the core. `ready` waits for it.
+        `o`: the writes, with one bit of `enables` for each table.
     """
 
     def __init__(self, tables: Sequence[Table]) -> None:

@@ -31,16 +31,20 @@ def mac_latency(columns: int) -> int:
 class Mac(wiring.Component):
     """Adds `sum(x[k] * w[k])` to an accumulator on every clock, with one multiplier per column.
 
-    Column k's operands must lag by `column_skews(columns)[k]` cycles. `total` includes them
-    `mac_latency(columns)` cycles after the unlagged time. `restart`, given one cycle before that,
-    drops what had been accumulated. Sums are `total_width` bits wide and must fit.
-
         x0*w0 -[]-(+)-[]-(+)-[]-(+)-[]-+
         x1*w1 -[]--'      |      |    (+)-[]-(+)-[]-+- total
         x2*w2 -[]---------'      |     |      '-----'
         x3*w3 -[]----------------'   other chains
 
     `live` marks the columns that need a multiplier: the others' weights are always 0.
+
+    Latency: `mac_latency(columns)` cycles, from the operands' unlagged time to `total`.
+
+    Ports:
+        `x`, `w`: each column's operands. Column k's must lag by `column_skews(columns)[k]` cycles.
+        `restart`: drops what had been accumulated. Give it one cycle before `total` is to show
+            the first products of a new sum.
+        `total`: the accumulator. Every sum must fit in its `total_width` bits.
     """
 
     def __init__(

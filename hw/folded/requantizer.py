@@ -51,10 +51,18 @@ class FinishSet:
 
 
 class Requantizer(wiring.Component):
-    """Finishes one sum a clock, `finishes.latency` cycles later, as `mode` selects.
+    """Finishes one sum a clock: adds the bias, rounds, saturates and activates.
 
-    `bias` includes the rounding half, and `total + bias` must fit in `sum_width` bits. ReLU is
-    saturation at 0; every other activation is an `ActivationUnit`.
+    ReLU is saturation at 0; every other activation is an `ActivationUnit`.
+
+    Latency: `finishes.latency` cycles.
+
+    Ports:
+        `total`: a neuron's sum of products.
+        `bias`: with the rounding half. `total + bias` must fit in `sum_width` bits.
+        `mode`: the shift, limits and unit for this sum, from `finishes.mode`.
+        `y`: the neuron's output code.
+        `overflow`: `y` was saturated on a side that its finish flags.
     """
 
     def __init__(self, finishes: FinishSet, sum_width: int) -> None:

@@ -15,9 +15,17 @@ class Sequencer(wiring.Component):
 
     Nothing after it can stall, so the datapath needs no clock enable.
 
-    Inputs, each a pulse: `input_written` and `hidden_written` (a whole word), `output_taken`.
-    Outputs describe the step that is next, which happens if `go` is high. `draining` is high for
-    one cycle per beat of results, from the cycle after a group's last step.
+    Latency: 1 cycle from an input's pulse to the step that waited for it.
+
+    Ports:
+        `input_written`, `hidden_written`: pulse when a whole word is written to that buffer.
+        `output_taken`: pulses when a beat leaves the output FIFO.
+        `go`: the step that the next six describe happens in this cycle.
+        `step`: its number, which is its row in the weight memories.
+        `layer`, `first_layer`: its layer within the run, and whether that is the first.
+        `word`, `last_word`: the word of inputs that it reads, and whether that ends a group.
+        `last_group`: its group of neurons is the layer's last.
+        `draining`: high for one cycle per beat of results, from the one after a group's last step.
     """
 
     def __init__(self, schedule: Schedule, input_depth: int, output_depth: int) -> None:

@@ -15,10 +15,16 @@ from ..verilog import YosysExport
 
 
 class TableMemory(wiring.Component):
-    """`data` is row `address` one clock later. A row is `table`'s fields side by side.
+    """Holds `table`, with each row's fields side by side.
 
-    If `writable`, nothing may use a row that is read while it is written. Otherwise it is a ROM,
-    in block RAM unless it is shallow.
+    Unless it is `writable` it is a ROM, in block RAM if it is not shallow.
+
+    Latency: 1 cycle.
+
+    Ports:
+        `address`, `data`: the row to read, and its contents.
+        `write`, `write_address`, `write_data`: only if `writable`. The enable, the row and its new
+            contents. Nothing may use a row that is read while it is written.
     """
 
     def __init__(

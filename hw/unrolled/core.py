@@ -18,10 +18,13 @@ from .plan import NeuronStages, StagedLayer, UnrolledPlan
 
 
 class UnrolledCore(wiring.Component):
-    """Takes a vector in each beat of `i`, and gives it on `o` after `plan.timing.latency` cycles.
+    """Computes `plan.network` for one vector a clock, with logic of its own for every weight.
 
-    The ports are those of `FoldedCore`. Back-pressure stops the whole pipeline, a cycle later and
-    through a register, and loses nothing.
+    Latency: `plan.timing.latency` cycles.
+
+    Ports:
+        `i`, `o`: as in `FoldedCore`, with a whole vector in each beat. Back-pressure stops the
+            whole pipeline, a cycle later and through a register, and loses nothing.
     """
 
     def __init__(self, plan: UnrolledPlan) -> None:
@@ -42,6 +45,15 @@ class UnrolledCore(wiring.Component):
 
 
 class _Layers(wiring.Component):
+    """Every layer's adders and finishes, as one pipeline.
+
+    Latency: `plan.stages` cycles.
+
+    Ports:
+        `i`: a vector of input codes in each beat.
+        `o`: the last layer's codes. While it is not taken, the whole pipeline stands still.
+    """
+
     def __init__(self, plan: UnrolledPlan) -> None:
         self._plan, outputs = plan, plan.network.layers[-1].outputs
         self._width = max(each.signed_width for each in outputs)
