@@ -24,5 +24,5 @@ _PLACES = {
     "plan_unrolled": ".unrolled.plan",
     "to_verilog": ".verilog",
 }
-__all__ = list(_PLACES)
+__all__ = list(_PLACES)  # pyright: ignore[reportUnsupportedDunderAll]
 __getattr__ = lazy_names(__name__, _PLACES)

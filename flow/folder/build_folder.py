@@ -1,6 +1,6 @@
 """A build folder, opened: it stands alone and can be moved."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -120,6 +120,9 @@ class BuildFolder:
 
         It is laid out as that core was built, never by today's schedule.
         """
+        if not self.initial.capacity:
+            raise InputError(f"{self.path} takes no weight image: build it with --reloadable")
+        fixed = replace(self.initial, layers=fixed.layers)  # the widths and head are the core's
         interface, arrays = self.interface, self.entry(list, "arrays")
         if sum(array["layers"] for array in arrays) != len(fixed.layers):
             raise damaged(self.path, "arrays")

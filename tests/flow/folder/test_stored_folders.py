@@ -103,6 +103,12 @@ def test_arrays_that_give_an_image_of_another_length_are_refused(stored):
         flow.reload(built.path, built.network, stored / "new", stored / "rows.csv")
 
 
+def test_a_core_with_fixed_weights_has_no_image(stored):
+    built = flow.BuildFolder(stored / "unrolled")
+    with pytest.raises(InputError, match="--reloadable"):
+        built.image_of(built.fixed)
+
+
 def rewrite(folder, **entries):
     path = folder / manifest.MANIFEST
     path.write_text(json.dumps(json.loads(path.read_text()) | entries))
