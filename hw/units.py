@@ -13,7 +13,8 @@ from ..model.errors import InputError
 from ..model.formats import signed_width
 from ..model.units.plan import PlanUnit
 from ..model.units.unit import Mirror, Ramp, SegmentUnit, Unit, shift_down
-from .logic import Pipeline, Staged, lookup, pack_words, resized, saturate, shape_of, wire
+from .logic import Pipeline, Staged, lookup, resized, saturate, shape_of, wire
+from .packing import pack_words
 
 MAX_LATENCY = 64
 _ADDER_NS = 3.6  # on ECP5 speed grade 6, with routing
@@ -21,14 +22,20 @@ _STAGE_NS = 8.0
 
 
 class ActivationUnit(wiring.Component):
-    """`y` follows `x` by `latency` clock edges on which `ce` is high, one value each.
+    """Computes `unit` for one value a clock.
 
-    The default latency suits 100 MHz on ECP5. At 0 the unit is combinational.
+    Latency: `latency` clock edges on which `ce` is high. The default suits 100 MHz on ECP5. At 0
+    the unit is combinational.
+
+    Ports:
+        `ce`: the clock enable, high unless it is driven.
+        `x`: a code of `unit.input`.
+        `y`: its code of `unit.output`.
     """
 
     def __init__(self, unit: Unit, latency: int | None = None) -> None:
         self.unit = unit
-        self.latency = default_latency(unit) if latency is None else latency
+        self.latency = unit_latency(unit) if latency is None else latency
         if not 0 <= self.latency <= MAX_LATENCY:
             raise InputError(f"the latency must be from 0 to {MAX_LATENCY} cycles, not {latency}")
         super().__init__(
@@ -46,11 +53,7 @@ class ActivationUnit(wiring.Component):
         return m
 
 
-def default_latency(unit: Unit) -> int:
-    return unit_latency(unit, _STAGE_NS)
-
-
-def unit_latency(unit: Unit, stage_ns: float) -> int:
+def unit_latency(unit: Unit, stage_ns: float = _STAGE_NS) -> int:
     return len(_stage_ends(_datapath(unit).delays, stage_ns))
 
 

@@ -11,15 +11,19 @@ from ..streams import Egress, Ingress, connect_chain, input_stream, output_strea
 from .array import MacArray
 from .gearbox import Gearbox
 from .loader import RELOAD, Loader
-from .planner import Plan
+from .plan import Plan
 
 
 class FoldedCore(wiring.Component):
-    """Computes `plan.network` in `plan.timing.latency` cycles, once each `plan.timing.interval`.
+    """Computes `plan.network` on arrays of MACs, one vector each `plan.timing.interval` cycles.
 
-    `i` and `o` are `lib.stream` ports that carry the beats of `plan.input` and `plan.output`, with
-    payload fields `data`, `last` and (on `o`) `overflow`. Back-pressure on `o` loses nothing: it
-    reaches `i` once the buffers are full. A reloadable core also has `reload`: see `Loader`.
+    Latency: `plan.timing.latency` cycles, from the first input beat to the last output beat.
+
+    Ports:
+        `i`: a `lib.stream` of the beats of `plan.input`, with payload fields `data` and `last`.
+        `o`: the same for `plan.output`, and also `overflow`. Back-pressure loses nothing: it
+            reaches `i` once the buffers are full.
+        `reload`: only if reloadable. Takes a weight image: see `Loader`.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -37,7 +41,7 @@ class FoldedCore(wiring.Component):
             chain[f"outlet{index}"] = Gearbox(array.outlet, array.run.output_width)
         if plan.network.head:
             chain["head"] = head_unit(plan.network.head, plan.arrays[-1].outlet.dense)
-        chain["egress"] = Egress(plan.output, plan.output.code_width)
+        chain["egress"] = Egress(plan.output)
         connect_chain(m, self, chain)
         if plan.network.capacity:
             self._add_loader(m, chain)

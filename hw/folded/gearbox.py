@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...model.formats import Codes
 from ..logic import select, wire
-from ..streams import beat_layout
+from ..streams import beat_stream
 
 EMPTY = -1
 
@@ -86,12 +86,20 @@ def one_per_cycle(earliest: Codes) -> Codes:
 
 
 class Gearbox(wiring.Component):
-    """Gathers narrow beats into wide ones (latency 1), or scatters wide ones (latency 0)."""
+    """Gathers narrow beats into wide ones, or scatters wide ones, as `gearing` says.
+
+    Latency: 1 cycle from a wide beat's last piece when it gathers. 0 when it scatters, or when
+    the ratio is 1.
+
+    Ports:
+        `i`, `o`: beats of codes of `width` bits. The array's side has `gearing.slots` lanes, and
+            the other has `gearing.dense`.
+    """
 
     def __init__(self, gearing: Gearing, width: int) -> None:
         self._gearing = gearing
         lanes = (gearing.dense, gearing.slots)[:: 1 if gearing.into_array else -1]
-        i, o = (stream.Signature(beat_layout(each, width)) for each in lanes)
+        i, o = (beat_stream(each, width) for each in lanes)
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:

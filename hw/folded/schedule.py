@@ -19,7 +19,7 @@ from .gearbox import EMPTY, Gearing, group_ends
 from .mac import mac_latency
 from .requantizer import FinishSet
 
-OPERAND_LATENCY = 2  # a memory's read, then a register
+FETCH_LATENCY = 2  # a memory's read, then a register
 FIFO_LATENCY = 2
 
 
@@ -42,12 +42,6 @@ class LayerRun:
         )
         if capacity:
             self.weight_width, self.bias_width = capacity.weight_bits, capacity.bias_bits
-            self.total_width = self.safe_width(max(len(layer.inputs) for layer in layers))
-            self.sum_width = max(self.total_width, self.bias_width) + 1
-
-    def safe_width(self, products: int) -> int:
-        """Bits for a sum of products of any operands and any weights."""
-        return (products << self.operand_width + self.weight_width - 2).bit_length() + 1
 
 
 @dataclass(frozen=True)
@@ -64,6 +58,19 @@ class LayerSteps:
     groups: int
     beats: int  # of results
     last_beats: int  # in the last group
+
+
+@dataclass(frozen=True)
+class Stages:
+    """An array's pipeline: how many cycles after a group's last step each thing is there.
+
+    `MacArray` delays its control signals by differences of these, and `timeline` counts with them.
+    """
+
+    read = 1  # the memories give the step's words, and the sequencer starts `draining`
+    totals: int  # the accumulators hold the group's totals
+    sums: int  # the first of them enter the requantisers
+    results: int  # and leave them
 
 
 @dataclass(frozen=True)
@@ -110,11 +117,12 @@ class Schedule:
 
     @property
     def sum_widths(self) -> tuple[int, int]:
-        """Before and after the bias. Weights can be written even into slots that are padding."""
+        """Before and after the bias. A reload can put any weight into any slot, padding too."""
         run = self.run
         if not run.reloadable:
             return run.total_width, run.sum_width
-        total = run.safe_width(self.columns * max(layer.words for layer in self.layers))
+        products = self.columns * max(layer.words for layer in self.layers)
+        total = (products << run.operand_width + run.weight_width - 2).bit_length() + 1
         return total, max(total, run.bias_width) + 1
 
     @property
@@ -135,10 +143,11 @@ class Schedule:
     def steps(self) -> int:
         return sum(layer.words * layer.groups for layer in self.layers)
 
-    @property
-    def sum_latency(self) -> int:
-        """From a group's last step until its first sums enter the requantisers."""
-        return OPERAND_LATENCY + mac_latency(self.columns) + (self.group_beats > 1)
+    @cached_property
+    def stages(self) -> Stages:
+        totals = FETCH_LATENCY + mac_latency(self.columns)
+        sums = totals + (self.group_beats > 1)  # through the drain's registers, if there are any
+        return Stages(totals, sums, sums + self.run.finishes.latency)
 
     @cached_property
     def interval(self) -> int:
@@ -158,7 +167,7 @@ class Schedule:
             end, draining = int(ends[-1]), layer.last_beats
             last_ends.append(end)
             results = (ends[:, None] + np.arange(self.group_beats)).ravel()[: layer.beats]
-            results += self.sum_latency + self.run.finishes.latency
+            results += self.stages.results
             written = group_ends(results, max(self.columns // self.drains, 1))
         period = end - first_ends[0] + max(self.layers[0].words, draining)
         return Timeline(period, last_ends[0], first_ends[-1], results + FIFO_LATENCY)
