@@ -17,7 +17,6 @@ from ...errors import InputError
 from ...files.parsing import open_member, parsing
 from ...files.reading import shown
 from ..tables.table import check_value_count
-from .mat_headers import variables
 
 _BEST_COMPRESSION = 1100  # deflate reaches 1032 to 1
 _HEADER_BYTES = 1 << 14  # numpy refuses a longer header, but only after it has read all of it
@@ -115,11 +114,27 @@ def _list_mat(path: Path) -> list[Stored]:
     def read(name: str) -> NDArray[Any]:
         return matlab.loadmat(str(path), appendmat=False, variable_names=[name])[name]
 
-    version = matlab.matfile_version(str(path), appendmat=False)[0]
-    if version == 2:
+    if matlab.matfile_version(str(path), appendmat=False)[0] == 2:
         return _list_mat_hdf5(path)
-    found = variables(path) if version else matlab.whosmat(str(path), appendmat=False)
-    return [_matlab_array(name, shape, kind, read) for name, shape, kind in found]
+    try:
+        found = matlab.whosmat(str(path), appendmat=False)
+    except TypeError:  # a table or a date has no shape, which fails the whole list
+        with open(path, "rb") as file:
+            found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
+    # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
+    return [_matlab_array(*each, read) for each in found if not each[0].startswith("__")]
+
+
+def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
+    """The name, shape and class of a MATLAB file's only variable."""
+    from scipy.io import matlab
+
+    try:
+        return matlab.whosmat(content)[0]
+    except TypeError:
+        if name == "None":  # before scipy 1.18, an object's name is its first field
+            name = matlab.loadmat(content)[name][0][0].decode()
+        return name, (), "table or object"
 
 
 def _list_mat_hdf5(path: Path) -> list[Stored]:

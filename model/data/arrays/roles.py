@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
+from ...files.child import read_in_child
 from ...files.reading import shown
 from ...progress import log
 from ..columns import ALL_COLUMNS, Column, Columns, is_number, matches
@@ -22,6 +23,17 @@ def read_arrays(
     path: Path, inputs: int, outputs: int | None, columns: Columns
 ) -> tuple[Table, Table | None]:
     """A lone matrix, or the inputs and their answers. A number in `columns` is a column's."""
+    if path.suffix.lower() != ".mat":
+        return _read_tables(path, inputs, outputs, columns)
+    table, answers = read_in_child(_read_tables, path, inputs, outputs, columns)
+    if table.turned:
+        log.info(f"Reading each column of {table.array!r} as a sample")
+    return table, answers
+
+
+def _read_tables(
+    path: Path, inputs: int, outputs: int | None, columns: Columns
+) -> tuple[Table, Table | None]:
     arrays = list_arrays(path)
     ignored = [_find(each, arrays) for each in columns.ignore if not is_number(each)]
     answers = [_find(each, arrays) for each in columns.answers if not is_number(each)]
@@ -42,8 +54,7 @@ def read_arrays(
     further = {0} if answers else {0, 1, outputs or 1}
     further = {len(numbered.answers)} if numbered.answers else further
     widths = {inputs + len(numbered.ignore) + each for each in further}
-    is_matlab = path.suffix.lower() == ".mat"
-    if is_matlab:
+    if path.suffix.lower() == ".mat":
         turned = _has_samples_in_columns(matrix, answers, widths)
     else:
         turned = not answers and not numbered and matrix.shape in ((inputs,), (inputs, 1))
@@ -135,8 +146,6 @@ def _has_samples_in_columns(matrix: Stored, answers: list[Stored], widths: set[i
             f"the samples of {matrix} may be its rows or its columns: save more samples, "
             f"or write one to a row with writematrix"
         )
-    if fits(1):
-        log.info(f"Reading each column of {matrix} as a sample")
     return fits(1)
 
 

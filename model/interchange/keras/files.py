@@ -10,12 +10,12 @@ from zipfile import ZipFile
 import h5py
 
 from ...errors import InputError
+from ...files.child import read_in_child
 from ...files.parsing import open_member, parsing
 from ...files.reading import MAX_MODEL_FILE_BYTES, check_model_file_size, reading
 from ...network import Network
 from .chain import Chain, read_chain
 from .layers import build_network
-from .process import read_in_child
 from .weights import Weights, refuse_links
 
 MAX_CONFIG_BYTES = 1 << 24
@@ -25,11 +25,14 @@ _ROLE_WORDS = {"model", "weights", "weight", "architecture", "arch", "config"}
 
 def read_keras(path: Path) -> Network:
     with parsing("a Keras model"):
-        if _is_json(path):
-            _chain_of_json(path)  # any other JSON is named as that, not as half a model
-            return read_in_child(path, _weights_beside(path).stat().st_size)
+        if path.suffix.lower() == ".json":
+            chain = _chain_of_json(path)  # any other JSON is named as that, not as half a model
+            weights = _partner(path, _HDF5_SUFFIXES, f"{path.stem}.weights.h5", "save_weights()")
+            with reading(weights, weights.name):
+                check_model_file_size(weights)
+                return read_in_child(_read_hdf5, weights, chain)
         if h5py.is_hdf5(path):  # older versions wrote HDF5 under the name .keras too
-            return read_in_child(path, path.stat().st_size)
+            return read_in_child(_read_hdf5, path, None)
         # The archive's checksums keep damaged bytes from the HDF5 library.
         with ZipFile(path) as archive:
             chain = _chain(_unpacked(archive, "config.json", MAX_CONFIG_BYTES))
@@ -39,27 +42,8 @@ def read_keras(path: Path) -> Network:
             return build_network(chain, Weights(file))
 
 
-def read_hdf5_model(path: Path) -> Network:
-    """A model in an HDF5 file, or in that and a JSON file, read in this process."""
-    with parsing("a Keras model"):
-        if not _is_json(path):
-            return _read_hdf5(path, None)
-        chain, weights = _chain_of_json(path), _weights_beside(path)
-        with reading(weights, weights.name), parsing("a Keras weights file"):
-            check_model_file_size(weights)
-            return _read_hdf5(weights, chain)
-
-
-def _is_json(path: Path) -> bool:
-    return path.suffix.lower() == ".json"
-
-
-def _weights_beside(path: Path) -> Path:
-    return _partner(path, _HDF5_SUFFIXES, f"{path.stem}.weights.h5", "save_weights()")
-
-
 def _read_hdf5(path: Path, chain: Chain | None) -> Network:
-    with h5py.File(path, locking=False) as file:
+    with parsing("a Keras file"), h5py.File(path, locking=False) as file:
         refuse_links(file)
         if chain is None and "model_config" in file.attrs:
             text: Any = file.attrs["model_config"]

@@ -1,5 +1,6 @@
 import io
 import random
+import struct
 import zipfile
 
 import h5py
@@ -10,6 +11,7 @@ from scipy.io import savemat
 from neurofab.model import InputError, read_data
 from neurofab.model.data.arrays.files import list_arrays
 from neurofab.model.data.columns import Columns
+from neurofab.model.files import child
 
 X = np.array([[1.5, -2], [30.25, 0.004], [5, 6.5], [7, 8], [-1, 0], [2, 2], [3, 9]])
 Y = np.array([2, 0, 1, 1, 0, 2, 0])
@@ -126,7 +128,7 @@ def test_a_small_file_that_declares_a_huge_shape(saved, tmp_path, rows, cause):
 def test_mutated_files_are_read_or_refused_in_one_line(saved, name):
     path = saved(name, {"x": X, "y": Y})
     whole, rng, refused = path.read_bytes(), random.Random(0), 0
-    for _ in range(200):
+    for _ in range(12 if name in MATLAB else 200):  # each MATLAB file takes a process
         content = bytearray(whole[: rng.choice([None, None, None, rng.randrange(1, len(whole))])])
         for _ in range(rng.randint(1, 4)):
             content[rng.randrange(len(content))] = rng.randrange(256)
@@ -137,6 +139,50 @@ def test_mutated_files_are_read_or_refused_in_one_line(saved, name):
             refused += 1
             assert len(str(error).splitlines()) == 1
     assert refused
+
+
+def element(code, content):
+    """The unit of a MATLAB file of version 5 to 7."""
+    return struct.pack("<II", code, len(content)) + content + bytes(-len(content) % 8)
+
+
+def test_matlab_objects_beside_the_data_keep_their_names(saved):
+    def matrix(matlab_class, *parts):
+        return element(14, element(6, struct.pack("<II", matlab_class, 0)) + b"".join(parts))
+
+    nameless = matrix(
+        9, element(5, struct.pack("<ii", 1, 8)), element(1, b""), element(2, bytes(8))
+    )
+    path = saved("v6.mat", {"m": JOINED})
+    with open(path, "ab") as file:
+        for name in (b"start", b"stop"):
+            texts = (element(1, each) for each in (name, b"MCOS", b"datetime"))
+            file.write(matrix(17, *texts, nameless))
+        file.write(nameless)
+    assert read_data(path, 2, 3, Columns.of(ignore="start,stop")).x.tolist() == X.tolist()
+    with pytest.raises(InputError, match=r"'stop'.*table or object.*table2array"):
+        read_data(path, 2, 3, Columns.of(ignore="start,m"))
+
+
+def test_a_type_code_that_crashes_scipy_is_refused(saved):
+    path = saved("v6.mat", {"x": X})
+    values = X.tobytes("F")
+    path.write_bytes(path.read_bytes().replace(element(9, values), element(8, values)))
+    with pytest.raises(InputError, match="damaged"):
+        read_data(path, 2, 3)
+
+
+def test_a_matlab_file_that_hangs_the_hdf5_library_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(child, "BASE_SECONDS", 2)
+    path = saved("v73.mat", {"x": X})
+    with h5py.File(path, "r+") as file:
+        file["x"].attrs["MATLAB_class"] = "double"  # a str goes to the text heap
+    content = bytearray(path.read_bytes())
+    first_object = content.index(b"GCOL") + 16
+    content[first_object : first_object + 16] = bytes(16)  # free space of size 0
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="did not finish in 2 s"):
+        read_data(path, 2, 3)
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])

@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 
 from neurofab.model import InputError, load
-from neurofab.model.interchange.keras import process
+from neurofab.model.files import child
 from support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "keras"
@@ -106,7 +106,7 @@ def test_unbounded_compression_is_refused(tmp_path, compression):
 
 
 def test_a_file_that_hangs_the_hdf5_library_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "BASE_SECONDS", 2)
+    monkeypatch.setattr(child, "BASE_SECONDS", 2)
     content = bytearray((FIXTURES / "nested2.h5").read_bytes())
     first_object = content.index(b"GCOL") + 16
     content[first_object : first_object + 16] = bytes(16)  # free space of size 0 in the text heap

@@ -1,0 +1,58 @@
+"""Reading a file in a child process, as damaged bytes can hang or crash HDF5 and scipy."""
+
+import faulthandler
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, TypeVar
+
+from ..errors import InputError
+
+BASE_SECONDS = 20
+_BYTES_PER_SECOND = 1 << 20
+_CURE = "the file is probably damaged, so copy or save it again"
+
+Result = TypeVar("Result")
+
+
+def read_in_child(read: Callable[..., Result], path: Path, *arguments: Any) -> Result:
+    """`read(path, *arguments)`, within a time that grows with the file's size."""
+    seconds = BASE_SECONDS + path.stat().st_size // _BYTES_PER_SECOND
+    # The child imports from where this process does, and -P keeps the working folder out.
+    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({2 * seconds})"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
+    with TemporaryFile() as answer:  # through a pipe, large arrays would be in memory three times
+        try:
+            child = subprocess.run(
+                command,
+                env=environment,
+                input=pickle.dumps((read, path, *arguments)),
+                stdout=answer,
+                stderr=subprocess.PIPE,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(f"the reader did not finish in {seconds} s: {_CURE}") from None
+        if child.returncode:
+            cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise InputError(f"the reader stopped ({cause or child.returncode}): {_CURE}")
+        answer.seek(0)
+        result = pickle.load(answer)  # written below: the file's own bytes are never unpickled
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def serve(seconds: int) -> None:
+    """The child's side. It ends itself after `seconds`, in case the parent was killed."""
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    read, *arguments = pickle.load(sys.stdin.buffer)
+    try:
+        result = read(*arguments)
+    except (InputError, OSError) as error:
+        result = error
+    pickle.dump(result, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
