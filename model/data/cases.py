@@ -9,7 +9,8 @@ import numpy as np
 
 from ..activations import Floats
 from ..errors import InputError
-from ..files.reading import reading, shown
+from ..files.reading import reading
+from ..files.text import finite_numbers, open_text
 from .arrays.files import ARRAY_SUFFIXES
 from .tables.table import check_value_count
 
@@ -26,7 +27,7 @@ def read_cases(path: str | Path) -> Cases | None:
     path = Path(path)
     if not path.is_file() or path.suffix.lower() in ARRAY_SUFFIXES:
         return None
-    with reading(path), open(path, encoding="utf-8-sig", errors="replace") as file:
+    with reading(path), open_text(path) as file:
         lines = ((n, words) for n, line in enumerate(file, 1) if (words := _words(line)))
         head = list(islice(lines, 3))
         if not _is_header([words for _, words in head]):
@@ -35,7 +36,12 @@ def read_cases(path: str | Path) -> Cases | None:
         width = sizes[0] + sizes[-1]
         values = array("d")
         for number, words in chain(head[2:], lines):
-            values.extend(_row(number, words, sizes))
+            if len(words) != width:
+                raise InputError(
+                    f"line {number} has {len(words)} values, but a case is {sizes[0]} inputs and "
+                    f"{sizes[-1]} targets: put one case on each line"
+                )
+            values.extend(finite_numbers(number, words))
             check_value_count(len(values))
         if (found := len(values) // width) != count:
             if len(sizes) == width == 2:
@@ -59,22 +65,3 @@ def _is_header(head: list[list[str]]) -> bool:
     if len(head[0]) != 2 or len(head[1]) != int(head[0][0]) + 1:
         return False
     return {len(words) for words in head} != {2} or head[1] == ["1", "1"]
-
-
-def _row(number: int, words: list[str], sizes: tuple[int, ...]) -> list[float]:
-    if len(words) != sizes[0] + sizes[-1]:
-        raise InputError(
-            f"line {number} has {len(words)} values, but a case is {sizes[0]} inputs and "
-            f"{sizes[-1]} targets: put one case on each line"
-        )
-    values = []
-    for column, word in enumerate(words, 1):
-        try:
-            values.append(float(word))
-        except ValueError:
-            values.append(np.nan)
-        if not abs(values[-1]) < np.inf:
-            raise InputError(
-                f"line {number}, column {column} is {shown(word)}: write a number, as in 0.5"
-            )
-    return values

@@ -8,19 +8,21 @@ import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ..activations import Floats
+from ..data.tables.layout import filled_lines, find_separator, split, trimmed
 from ..errors import InputError
 from ..files.reading import check_model_file_size, reading, shown
+from ..files.text import finite_numbers, open_text
 from ..network import Layer, check_size
 
 _LAYER = re.compile(r"layer[ _-]?(\d+|out(?:put)?)")
 _HALF = re.compile(r"(weight)s?|(bias)(?:es)?")
 _COMMENT = re.compile(r"(?://|^# )[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)  # C, numpy
+_FLOAT_SUFFIX = re.compile(r"(?<=[\d.])[fF]\b")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _OUT = math.inf  # the layer named `out` sorts after every number
 
@@ -91,49 +93,27 @@ def _layer_files(folder: Path) -> list[tuple[Path, Path]]:
 def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]:
     """The numbers of one file, and how many of them its lines hold."""
     check_model_file_size(path)
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError("not UTF-8 text: save it as CSV in UTF-8")
-    text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
-    separator = next((each for each in ";," if each in text), " ")
-    lines = [line.strip().rstrip(separator + " \t") for line in text.split("\n")]
-    if separator != " ":
-        check_size(parameters_so_far + sum(line.count(separator) for line in lines))
-    if separator == ",":
-        _refuse_column_of_decimal_commas(lines)
-    numbers, line_lengths = array("d"), set()
-    for line_number, line in enumerate(lines, 1):
-        if line:
-            before = len(numbers)
-            numbers.extend(_line_numbers(line, line_number, separator))
-            line_lengths.add(len(numbers) - before)
-            check_size(parameters_so_far + len(numbers))
-    if not numbers:
-        raise InputError("the file holds no numbers: export it again")
+    with open_text(path) as file:
+        text = _FLOAT_SUFFIX.sub("", _COMMENT.sub(_blanked, file.read()))
+        if "\0" in text:
+            raise InputError("not UTF-8 text: save it as CSV in UTF-8")
+        lines = [(number, trimmed(line)) for number, line in filled_lines(text.split("\n"))]
+        if not lines:
+            raise InputError("the file holds no numbers: export it again")
+        check_size(parameters_so_far + sum(line.count(",") for _, line in lines))
+        separator = find_separator([line[:1000] for _, line in lines[:20]])
+        # One number to a line, with decimal commas, would read as twice as many whole numbers.
+        if len(lines) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for _, line in lines):
+            raise InputError(f"{shown(lines[0][1])} may be one number or two: write decimal points")
+        numbers, line_lengths = array("d"), set()
+        for number, line in lines:
+            cells = split(line.replace(",", ".") if separator == ";" else line, separator)
+            check_size(parameters_so_far + len(numbers) + len(cells))
+            numbers.extend(finite_numbers(number, cells))
+            line_lengths.add(len(cells))
     return np.frombuffer(numbers), line_lengths
 
 
-def _refuse_column_of_decimal_commas(lines: list[str]) -> None:
-    """One number to a line, with decimal commas, would read as twice as many whole numbers."""
-    filled = [line for line in lines if line]
-    if len(filled) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for line in filled):
-        raise InputError(f"{shown(filled[0])} may be one number or two: write decimal points")
-
-
-def _line_numbers(line: str, line_number: int, separator: str) -> Iterator[float]:
-    pattern = r"(\S+)" if separator == " " else f"([^{separator}]*){separator}"
-    for column, match in enumerate(re.finditer(pattern, line + separator), 1):
-        cell = match[1].strip().replace("\N{MINUS SIGN}", "-")
-        if cell.startswith('"') and cell.endswith('"'):
-            cell = cell[1:-1]
-        try:
-            value = float(cell.lower().removesuffix("f").replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            cause = f"{shown(cell)} is not a finite number" if cell else "the value is missing"
-            raise InputError(
-                f"line {line_number}, column {column}: {cause}: "
-                f"the file must hold numbers and commas alone"
-            )
-        yield value
+def _blanked(comment: re.Match[str]) -> str:
+    # Its line breaks stay, so that messages give the file's own line numbers.
+    return " " + "\n" * comment[0].count("\n")

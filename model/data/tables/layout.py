@@ -81,10 +81,15 @@ def split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def find_layout(lines: Iterable[Line], columns: Columns, known: InputNames | None = None) -> Layout:
+def find_separator(lines: list[str]) -> str:
+    """The one that cuts these trimmed lines into the most numbers."""
+    return max(_SEPARATORS, key=lambda each: sum(_fit(line, each) for line in lines))
+
+
+def find_layout(lines: Iterable[Line], columns: Columns, known: InputNames | None) -> Layout:
     comments, sample = _sample(lines)
     texts = [trimmed(line) for _, line in sample]
-    separator = max(_SEPARATORS, key=lambda each: sum(_fit(line, each) for line in texts))
+    separator = find_separator(texts)
     longest = max((split(line, separator) for line in texts), key=len, default=[])
     # Where names tell the inputs, the columns after them may be empty.
     reaches = (known.reach(split(line, separator)) for line in texts[:_MOST_HEADINGS] if known)

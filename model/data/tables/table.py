@@ -1,10 +1,10 @@
 """A table of numbers from delimited text or an array, whatever its columns mean."""
 
-import csv
 import unicodedata
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +12,11 @@ import numpy as np
 from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shown
+from ...files.text import open_text
 from ...network import row_blocks
-from ..columns import ALL_COLUMNS, Columns
+from ..columns import Columns
 from ..input_names import InputNames
-from .layout import (
-    MISSING,
-    NUMBER,
-    Layout,
-    filled_lines,
-    find_layout,
-    is_comment,
-    padded,
-    split,
-    trimmed,
-)
+from .layout import MISSING, NUMBER, Layout, filled_lines, find_layout, is_comment, padded, trimmed
 
 MAX_DATA_VALUES = 1_000_000_000
 MAX_DATA_FILE_BYTES = 1 << 34
@@ -91,15 +82,11 @@ def check_value_count(count: int) -> None:
         )
 
 
-def read_text(path: Path, columns: Columns = ALL_COLUMNS, known: InputNames | None = None) -> Table:
-    # Numbers are ASCII, so another encoding can only mar a name.
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        try:
-            layout = find_layout(filled_lines(file), columns, known)
-            file.seek(0)
-            return _TextRows(layout).read(file).checked()
-        except csv.Error as error:
-            raise InputError(f"not CSV text ({error}): save it as CSV in UTF-8") from None
+def read_text(path: Path, columns: Columns, known: InputNames | None) -> Table:
+    with open_text(path) as file:
+        layout = find_layout(filled_lines(file), columns, known)
+        file.seek(0)
+        return _TextRows(layout).read(file).checked()
 
 
 class _TextRows:
@@ -119,7 +106,7 @@ class _TextRows:
             converters[used[-1]] = self._label_code
         try:
             values = np.loadtxt(
-                self._rows(file),
+                islice(self._rows(file), MAX_DATA_VALUES // len(used) + 1),
                 delimiter=_CELL_END,
                 comments=None,
                 converters=converters,
@@ -127,8 +114,8 @@ class _TextRows:
                 ndmin=2,
             )
         except ValueError:
-            check_value_count(len(self.lines) * len(used))
             raise InputError(f"line {self.lines[-1]}, {self._fault()}") from None
+        check_value_count(values.size)
         first = self._cells()[0]
         if 0 not in used and first.lower().rstrip(":") in _SUMMARY_NAMES:
             raise InputError(f"line {self.lines[-1]}, {shown(first)}, is no sample: delete it")
@@ -142,23 +129,22 @@ class _TextRows:
 
     def _rows(self, file: Iterable[str]) -> Iterator[str]:
         layout, separator = self.layout, self.layout.separator
-        most_rows = MAX_DATA_VALUES // len(layout.used)
         for number, line in filled_lines(file):
             if number < layout.first_line or is_comment(line):
                 continue
             self.line, line = line, trimmed(line)
             self.lines.append(number)
-            if '"' in line or separator == " ":
-                row = _CELL_END.join(split(line, separator) if '"' in line else line.split())
-            else:
-                row = line.replace(separator, _CELL_END)
-            if not row or row.count(_CELL_END) != layout.width - 1:
+            row = (
+                _CELL_END.join(line.split())
+                if separator == " "
+                else line.replace(separator, _CELL_END)
+            )
+            # Quotes, empty last cells and ragged rows take the slower way, through `csv`.
+            if '"' in row or not row or row.count(_CELL_END) != layout.width - 1:
                 cells = self._cells()
                 if len(cells) != layout.width or _CELL_END in line:
                     raise ValueError("ragged row")
                 row = _CELL_END.join(cells)
-            if len(self.lines) > most_rows:
-                raise ValueError("too many rows")
             yield row.translate(_SWAP_MARKS) if layout.decimal_mark == "," else row
 
     def _cells(self) -> list[str]:
