@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import InputError
-from ..files.reading import shown
+from ..files.reading import shortened, shown
 
 Column = str | int  # a name, or a number from 1
 ColumnList = Column | Sequence[Column] | None  # one string may list several between commas
@@ -72,7 +72,7 @@ def is_number(column: Column) -> bool:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(map(shown, names[:most])) + ", ..." * (len(names) > most)
+    return shortened([shown(name) for name in names], most)
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:

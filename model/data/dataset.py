@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from ..activations import Floats
 from ..errors import InputError
-from ..files.reading import reading, shown
+from ..files.reading import check_file_size, reading, shown
 from ..progress import log
 from .arrays.files import ARRAY_SUFFIXES
 from .arrays.roles import read_arrays
 from .cases import read_cases
 from .columns import ALL_COLUMNS, LABEL_NAMES, Columns, folded, listed
 from .input_names import ANSWER_NAMES, INDEX_NAMES, TIME_NAME, InputNames
-from .tables.table import MAX_DATA_FILE_BYTES, Table, read_text
+from .tables.table import Table, read_text
 
+MAX_DATA_FILE_BYTES = 1 << 34
 _MAX_CLASSES = 1 << 31
 
 
@@ -56,11 +57,7 @@ def read_data(
     with reading(path):
         if not path.is_file():
             raise InputError("not a file: give a CSV, .npy, .npz or .mat file")
-        if (size := path.stat().st_size) > MAX_DATA_FILE_BYTES:
-            raise InputError(
-                f"{size:,} bytes are past the limit of {MAX_DATA_FILE_BYTES:,}: "
-                f"save a part of the rows"
-            )
+        check_file_size(path, MAX_DATA_FILE_BYTES)
     cases = read_cases(path)
     with reading(path):
         if cases:

@@ -1,6 +1,6 @@
 """What every reader shares: the file is there, and each error is one line that names it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,12 +23,24 @@ def reading(path: Path, name: str | None = None) -> Iterator[None]:
         raise InputError(" ".join(f"{name or path}: {cause}".splitlines())) from None
 
 
-def check_model_file_size(path: Path) -> None:
-    size = path.stat().st_size
-    if size > MAX_MODEL_FILE_BYTES:
-        raise InputError(f"{size:,} bytes are past the limit of {MAX_MODEL_FILE_BYTES:,} a file")
+@contextmanager
+def naming(part: object) -> Iterator[None]:
+    """Start each error of the block with the part of the file that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{part}: {error}") from None
+
+
+def check_file_size(path: Path, limit: int = MAX_MODEL_FILE_BYTES) -> None:
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{size:,} bytes are past the limit of {limit:,}: save a smaller file")
 
 
 def shown(text: str) -> str:
     """A piece of a user's file, quoted and short enough for a message."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def shortened(items: Sequence[object], most: int = 12) -> str:
+    return ", ".join(map(str, items[:most])) + ", ..." * (len(items) > most)

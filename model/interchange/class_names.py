@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError
-from ..files.reading import shown
+from ..files.reading import shortened, shown
 from ..progress import log
 
 
@@ -13,10 +13,8 @@ def check_classes(classes: Sequence[Any]) -> None:
     names = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in classes]
     texts = [each for each in names if isinstance(each, str)]
     if texts:
-        order = ", ".join(f"{n} is {shown(text)}" for n, text in enumerate(texts[:12]))
-        log.warning(
-            f"Classes are numbered in the model's order: {order}{', ...' * (len(texts) > 12)}"
-        )
+        order = shortened([f"{n} is {shown(text)}" for n, text in enumerate(texts)])
+        log.warning(f"Classes are numbered in the model's order: {order}")
     elif list(classes) != list(range(len(classes))):
         raise InputError(
             f"its classes are {shown(', '.join(map(str, classes[:20])))}, but a core numbers them "

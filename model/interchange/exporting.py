@@ -34,21 +34,22 @@ def onnx_bytes(network: Network) -> bytes:
         nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
+    def constant(name: str, values: Any) -> str:
+        constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+        return name
+
     value = "input"
     for number, layer in enumerate(network.layers, 1):
-        parts = {f"weights{number}": layer.weights, f"bias{number}": layer.bias}
-        constants += [numpy_helper.from_array(a.astype(np.float32), k) for k, a in parts.items()]
-        value = node("Gemm", [value, *parts])
+        weights = constant(f"weights{number}", layer.weights)
+        value = node("Gemm", [value, weights, constant(f"bias{number}", layer.bias)])
         activation = layer.activation
         operator = DEFINITIONS[activation.name].onnx_operator
         if activation.name == "silu":
             value = node("Mul", [value, node("Sigmoid", [value])])
         elif activation.name == "hardtanh":
-            limits = {f"low{number}": -1, f"high{number}": 1}
-            constants += [
-                numpy_helper.from_array(np.array(a, np.float32), k) for k, a in limits.items()
-            ]
-            value = node("Clip", [value, *limits])
+            value = node(
+                "Clip", [value, constant(f"low{number}", -1), constant(f"high{number}", 1)]
+            )
         elif operator is None:
             raise InputError(
                 f"layer {number}'s activation, {activation.name}, has no ONNX operator: "

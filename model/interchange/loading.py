@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..activations import LINEAR, Activation
 from ..errors import InputError
-from ..files.reading import check_model_file_size, reading
+from ..files.reading import check_file_size, naming, reading
 from ..network import Layer, Network
 from .scikit import is_estimator, read_estimator
 from .tensors.files import read_npz, read_safetensors
@@ -100,7 +100,7 @@ def _read_file(path: Path) -> Network | list[Layer]:
             f"not a known model format: give a file that ends in {', '.join(_READERS)}, "
             f"or a folder of uz_nn CSV files"
         )
-    check_model_file_size(path)
+    check_file_size(path)
     return _READERS[suffix](path)
 
 
@@ -120,13 +120,12 @@ def _read_object(model: Any) -> Network | list[Layer]:
 
 
 def _read_pair(pair: Any, number: int) -> Layer:
-    try:
-        weights, bias = (np.asarray(each).astype(np.float64, casting="same_kind") for each in pair)
+    with naming(f"layer {number}"):
+        try:
+            weights, bias = (np.asarray(x).astype(np.float64, casting="same_kind") for x in pair)
+        except (TypeError, ValueError):
+            raise InputError("give a pair of real arrays, (weights, bias)") from None
         return Layer(weights, bias)
-    except InputError as error:
-        raise InputError(f"layer {number}: {error}") from None
-    except (TypeError, ValueError):
-        raise InputError(f"layer {number}: give a pair of real arrays, (weights, bias)") from None
 
 
 def _with_activations(layers: list[Layer], activations: Activations) -> Network:

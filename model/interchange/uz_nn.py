@@ -15,7 +15,7 @@ import numpy as np
 from ..activations import Floats
 from ..data.tables.layout import filled_lines, find_separator, split, trimmed
 from ..errors import InputError
-from ..files.reading import check_model_file_size, reading, shown
+from ..files.reading import check_file_size, reading, shown
 from ..files.text import finite_numbers, open_text
 from ..network import Layer, check_size
 
@@ -92,7 +92,7 @@ def _layer_files(folder: Path) -> list[tuple[Path, Path]]:
 
 def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]:
     """The numbers of one file, and how many of them its lines hold."""
-    check_model_file_size(path)
+    check_file_size(path)
     with open_text(path) as file:
         text = _FLOAT_SUFFIX.sub("", _COMMENT.sub(_blanked, file.read()))
         if "\0" in text:

@@ -39,6 +39,10 @@ class Stored:
         shape = " x ".join(map(str, self.shape))
         return f"{shown(self.name) if self.name else 'the array'} ({shape or 'no shape'})"
 
+    def require_readable(self) -> None:
+        if self.unreadable:
+            raise InputError(f"{self} holds {self.unreadable}")
+
 
 def list_arrays(path: Path) -> list[Stored]:
     with _decoding(path):
@@ -50,8 +54,7 @@ def list_arrays(path: Path) -> list[Stored]:
 
 def load_array(path: Path, stored: Stored) -> NDArray[Any]:
     """A vector or a matrix."""
-    if stored.unreadable:
-        raise InputError(f"{stored} holds {stored.unreadable}")
+    stored.require_readable()
     if len(stored.shape) not in (1, 2) or min(stored.shape) < 1:
         raise InputError(f"{stored} has the wrong shape: reshape it to one row for each sample")
     count = math.prod(stored.shape)
@@ -122,7 +125,11 @@ def _list_mat(path: Path) -> list[Stored]:
         with open(path, "rb") as file:
             found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
     # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
-    return [_matlab_array(*each, read) for each in found if not each[0].startswith("__")]
+    return [
+        _matlab_array(name, shape, kind, read)
+        for name, shape, kind in found
+        if not name.startswith("__")
+    ]
 
 
 def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:

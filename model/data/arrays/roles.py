@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...files.child import read_in_child
-from ...files.reading import shown
+from ...files.reading import shortened, shown
 from ...progress import log
 from ..columns import ALL_COLUMNS, Column, Columns, is_number, matches
 from ..tables.table import Table, check_value_count
@@ -27,7 +27,7 @@ def read_arrays(
         return _read_tables(path, inputs, outputs, columns)
     table, answers = read_in_child(_read_tables, path, inputs, outputs, columns)
     if table.turned:
-        log.info(f"Reading each column of {table.array!r} as a sample")
+        log.info(f"Reading each column of {shown(str(table.array))} as a sample")
     return table, answers
 
 
@@ -83,7 +83,7 @@ def _read_tables(
 
 
 def _listed(arrays: list[Stored]) -> str:
-    return ", ".join(map(str, arrays[:12])) + ", ..." * (len(arrays) > 12) or "no array"
+    return shortened(arrays) or "no array"
 
 
 def _find(name: Column, arrays: list[Stored]) -> Stored:

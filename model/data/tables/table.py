@@ -19,7 +19,6 @@ from ..input_names import InputNames
 from .layout import MISSING, NUMBER, Layout, filled_lines, find_layout, is_comment, padded, trimmed
 
 MAX_DATA_VALUES = 1_000_000_000
-MAX_DATA_FILE_BYTES = 1 << 34
 
 _CELL_END = "\x01"  # what numpy splits at: unlike a comma or a tab, no label holds it
 _SUMMARY_NAMES = {"total", "totals", "sum", "mean", "average"}

@@ -12,7 +12,7 @@ import h5py
 from ...errors import InputError
 from ...files.child import read_in_child
 from ...files.parsing import open_member, parsing
-from ...files.reading import MAX_MODEL_FILE_BYTES, check_model_file_size, reading
+from ...files.reading import MAX_MODEL_FILE_BYTES, check_file_size, reading
 from ...network import Network
 from .chain import Chain, read_chain
 from .layers import build_network
@@ -29,7 +29,7 @@ def read_keras(path: Path) -> Network:
             chain = _chain_of_json(path)  # any other JSON is named as that, not as half a model
             weights = _partner(path, _HDF5_SUFFIXES, f"{path.stem}.weights.h5", "save_weights()")
             with reading(weights, weights.name):
-                check_model_file_size(weights)
+                check_file_size(weights)
                 return read_in_child(_read_hdf5, weights, chain)
         if h5py.is_hdf5(path):  # older versions wrote HDF5 under the name .keras too
             return read_in_child(_read_hdf5, path, None)

@@ -1,8 +1,7 @@
 """What each Keras layer computes at inference, as changes to a `Signal`."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ...activations import RELU, Activation, Floats
 from ...errors import InputError
-from ...files.reading import shown
+from ...files.reading import naming, shown
 from ...network import MAX_LAYERS, Network, check_size
 from ..clipping import clipped
 from ..signals import ANY_BATCH, Signal
@@ -41,13 +40,13 @@ def build_network(chain: Chain, weights: Weights) -> Network:
     if len(chain.steps) > MAX_STEPS:
         raise InputError(f"{len(chain.steps):,} Keras layers are past the limit of {MAX_STEPS:,}")
     for step in chain.steps:
-        with _naming(step):
+        with naming(step):
             _require_supported(step)
     if chain.fault:
         raise InputError(chain.fault)
     loaded = []
     for step in chain.steps:
-        with _naming(step):
+        with naming(step):
             loaded.append((step, weights.take(step) if _has_weights(step) else []))
     weights.require_all_taken()
     kernels = [arrays[0] for step, arrays in loaded if step.kind == "Dense"]
@@ -56,18 +55,10 @@ def build_network(chain: Chain, weights: Weights) -> Network:
     signal = _input(chain.input_shape, len(kernels[0]))
     with np.errstate(all="ignore"):  # the network refuses what is not finite
         for step, arrays in loaded:
-            with _naming(step):
+            with naming(step):
                 config = {**step.config, "keras_version": chain.version}
                 signal = _LAYERS[step.kind](signal, config, *arrays)
         return signal.network()
-
-
-@contextmanager
-def _naming(step: Step) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{step}: {error}") from None
 
 
 def _require_supported(step: Step) -> None:
@@ -112,7 +103,7 @@ def _activation(signal: Signal, config: Entry) -> Signal:
     if isinstance(name, dict):
         if name["class_name"] != "function":  # as in Dense(activation=LeakyReLU())
             step = Step.of(name)
-            with _naming(step):
+            with naming(step):
                 _require_supported(step)
             inner = {**step.config, "keras_version": config["keras_version"]}
             return _LAYERS[step.kind](signal, inner)

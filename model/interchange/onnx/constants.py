@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from ...activations import Floats
 from ...errors import InputError
-from ...files.reading import check_model_file_size, shown
+from ...files.reading import check_file_size, naming, shown
 from ...network import check_size
 from ..signals import Quantized
 
@@ -38,10 +38,8 @@ def read_constants(
     check_size(sum(abs(prod(each.dims)) for each in tensors.values()))
     arrays = {}
     for name, tensor in tensors.items():
-        try:
+        with naming(f"tensor {shown(str(name))}"):
             arrays[name] = _array(tensor, folder)
-        except InputError as error:
-            raise InputError(f"tensor {shown(str(name))}: {error}") from None
     return arrays
 
 
@@ -102,4 +100,4 @@ def _check_external_file(tensor: TensorProto, folder: Path) -> None:
         )
     if not (folder / location).is_file():
         raise InputError(f"its data file {shown(location)} is missing: copy it beside the model")
-    check_model_file_size(folder / location)
+    check_file_size(folder / location)

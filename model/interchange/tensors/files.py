@@ -1,7 +1,5 @@
 """Files of named arrays: safetensors and `.npz`. Shapes are checked before any value is read."""
 
-from collections.abc import Iterable
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ from ...data.arrays.files import list_arrays, load_array
 from ...errors import InputError
 from ...files.parsing import parsing
 from ...files.reading import shown
-from ...network import Layer, check_size
+from ...network import Layer
 from .names import arrange
 
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
@@ -24,7 +22,6 @@ def read_safetensors(path: Path) -> list[Layer]:
             headers = {name: file.get_slice(name) for name in file.keys()}
             shapes = {name: tuple(header.get_shape()) for name, header in headers.items()}
             kinds = {name: header.get_dtype() for name, header in headers.items()}
-        _check_sizes(shapes.values())
         plan = arrange(shapes)
         for name, kind in kinds.items():
             _require_floats(name, kind, kind in _FLOATS)
@@ -40,20 +37,12 @@ def read_safetensors(path: Path) -> list[Layer]:
 def read_npz(path: Path) -> list[Layer]:
     stored = list_arrays(path)
     for each in stored:
-        if each.unreadable:
-            raise InputError(f"{each} holds {each.unreadable}")
-    shapes = {each.name: each.shape for each in stored}
-    _check_sizes(shapes.values())
-    plan = arrange(shapes)
-    check_size(0, len(plan))
+        each.require_readable()
+    plan = arrange({each.name: each.shape for each in stored})
     arrays = {each.name: load_array(path, each) for each in stored}
     for name, array in arrays.items():
         _require_floats(name, str(array.dtype), array.dtype.kind == "f")
     return [each.layer(arrays) for each in plan]
-
-
-def _check_sizes(shapes: Iterable[tuple[int, ...]]) -> None:
-    check_size(sum(abs(prod(shape)) for shape in shapes))
 
 
 def _require_floats(name: str, kind: str, is_float: bool) -> None:

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, permutations
+from math import prod
 
 import numpy as np
 
 from ...activations import Floats
 from ...errors import InputError
-from ...files.reading import shown
+from ...files.reading import shortened, shown
 from ...network import Layer, check_size
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -49,10 +50,10 @@ def arrange(shapes: Shapes) -> list[Pair]:
     Names that differ only in numbers are a family, in the order of those numbers. Shapes alone
     decide the order of families, as for fc1, fc2 and out.
     """
+    check_size(sum(abs(prod(shape)) for shape in shapes.values()))
     families = _families(shapes)
     names = [pair.weights for family in families for pair in family]
-    listed = ", ".join(f"{shown(name)} {shapes[name]}" for name in names[:6])
-    listed += ", ..." * (len(names) > 6)
+    listed = shortened([f"{shown(name)} {shapes[name]}" for name in names], 6)
     unclear_order = InputError(f"the order of {listed} is unclear: {_USE_ONNX}, or {_RENAME}")
     if len(families) > _MOST_FAMILIES:
         raise unclear_order
