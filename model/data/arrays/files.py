@@ -115,7 +115,10 @@ def _list_mat(path: Path) -> list[Stored]:
     from scipy.io import matlab
 
     def read(name: str) -> NDArray[Any]:
-        return matlab.loadmat(str(path), appendmat=False, variable_names=[name])[name]
+        values = matlab.loadmat(str(path), appendmat=False, variable_names=[name])[name]
+        if not isinstance(values, np.ndarray):  # a sparse logical is listed as any other
+            raise InputError(f"{shown(name)} is sparse or damaged: {_MATLAB_CURE}")
+        return values
 
     if matlab.matfile_version(str(path), appendmat=False)[0] == 2:
         return _list_mat_hdf5(path)

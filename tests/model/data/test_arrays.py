@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 
 from neurofab.model import InputError, read_data
 from neurofab.model.data.arrays.files import list_arrays
@@ -99,6 +100,7 @@ def test_text_labels_and_several_target_arrays(saved):
         ("v7.mat", {"x": X, "y": Y + 1}, "'y', row 1, column 1 is 3.*subtract 1"),
         ("v7.mat", {"x": np.where(X == 5, np.nan, X).T}, "'x', row 1, column 3 is nan"),
         ("v7.mat", {"s": {"x": X}}, "'struct' data.*plain matrix"),
+        ("v7.mat", {"x": csc_matrix(X > 0)}, "sparse.*plain matrix"),
         ("v7.mat", {"x": X * 1j}, "complex"),
         ("v73.mat", {"x": X * 1j}, "complex"),
         ("v73.mat", {"x": h5py.ExternalLink("other.mat", "x")}, "linked"),
