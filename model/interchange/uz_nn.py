@@ -100,8 +100,9 @@ def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]
         lines = [(number, trimmed(line)) for number, line in filled_lines(text.split("\n"))]
         if not lines:
             raise InputError("the file holds no numbers: export it again")
-        check_size(parameters_so_far + sum(line.count(",") for _, line in lines))
         separator = find_separator([line[:1000] for _, line in lines[:20]])
+        mark = ";" if separator == ";" else ","  # spaces may be padding, so they are not counted
+        check_size(parameters_so_far + sum(line.count(mark) for _, line in lines))
         # One number to a line, with decimal commas, would read as twice as many whole numbers.
         if len(lines) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for _, line in lines):
             raise InputError(f"{shown(lines[0][1])} may be one number or two: write decimal points")

@@ -16,7 +16,17 @@ from ...files.text import open_text
 from ...network import row_blocks
 from ..columns import Columns
 from ..input_names import InputNames
-from .layout import MISSING, NUMBER, Layout, filled_lines, find_layout, is_comment, padded, trimmed
+from .layout import (
+    MISSING,
+    NUMBER,
+    Layout,
+    filled_lines,
+    find_layout,
+    is_comment,
+    padded,
+    split,
+    trimmed,
+)
 
 MAX_DATA_VALUES = 1_000_000_000
 
@@ -133,13 +143,11 @@ class _TextRows:
                 continue
             self.line, line = line, trimmed(line)
             self.lines.append(number)
-            row = (
-                _CELL_END.join(line.split())
-                if separator == " "
-                else line.replace(separator, _CELL_END)
-            )
-            # Quotes, empty last cells and ragged rows take the slower way, through `csv`.
-            if '"' in row or not row or row.count(_CELL_END) != layout.width - 1:
+            if '"' in line or separator == " ":
+                row = _CELL_END.join(split(line, separator) if '"' in line else line.split())
+            else:
+                row = line.replace(separator, _CELL_END)
+            if not row or row.count(_CELL_END) != layout.width - 1:
                 cells = self._cells()
                 if len(cells) != layout.width or _CELL_END in line:
                     raise ValueError("ragged row")
