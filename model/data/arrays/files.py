@@ -17,7 +17,6 @@ from ...errors import InputError
 from ...files.parsing import open_member, parsing
 from ...files.reading import shown
 from ..tables.table import check_value_count
-from .mat_headers import variables
 
 _BEST_COMPRESSION = 1100  # deflate reaches 1032 to 1
 _HEADER_BYTES = 1 << 14  # numpy refuses a longer header, but only after it has read all of it
@@ -40,6 +39,10 @@ class Stored:
         shape = " x ".join(map(str, self.shape))
         return f"{shown(self.name) if self.name else 'the array'} ({shape or 'no shape'})"
 
+    def require_readable(self) -> None:
+        if self.unreadable:
+            raise InputError(f"{self} holds {self.unreadable}")
+
 
 def list_arrays(path: Path) -> list[Stored]:
     with _decoding(path):
@@ -51,8 +54,7 @@ def list_arrays(path: Path) -> list[Stored]:
 
 def load_array(path: Path, stored: Stored) -> NDArray[Any]:
     """A vector or a matrix."""
-    if stored.unreadable:
-        raise InputError(f"{stored} holds {stored.unreadable}")
+    stored.require_readable()
     if len(stored.shape) not in (1, 2) or min(stored.shape) < 1:
         raise InputError(f"{stored} has the wrong shape: reshape it to one row for each sample")
     count = math.prod(stored.shape)
@@ -113,13 +115,36 @@ def _list_mat(path: Path) -> list[Stored]:
     from scipy.io import matlab
 
     def read(name: str) -> NDArray[Any]:
-        return matlab.loadmat(str(path), appendmat=False, variable_names=[name])[name]
+        values = matlab.loadmat(str(path), appendmat=False, variable_names=[name])[name]
+        if not isinstance(values, np.ndarray):  # a sparse logical is listed as any other
+            raise InputError(f"{shown(name)} is sparse or damaged: {_MATLAB_CURE}")
+        return values
 
-    version = matlab.matfile_version(str(path), appendmat=False)[0]
-    if version == 2:
+    if matlab.matfile_version(str(path), appendmat=False)[0] == 2:
         return _list_mat_hdf5(path)
-    found = variables(path) if version else matlab.whosmat(str(path), appendmat=False)
-    return [_matlab_array(name, shape, kind, read) for name, shape, kind in found]
+    try:
+        found = matlab.whosmat(str(path), appendmat=False)
+    except TypeError:  # a table or a date has no shape, which fails the whole list
+        with open(path, "rb") as file:
+            found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
+    # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
+    return [
+        _matlab_array(name, shape, kind, read)
+        for name, shape, kind in found
+        if not name.startswith("__")
+    ]
+
+
+def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
+    """The name, shape and class of a MATLAB file's only variable."""
+    from scipy.io import matlab
+
+    try:
+        return matlab.whosmat(content)[0]
+    except TypeError:
+        if name == "None":  # before scipy 1.18, an object's name is its first field
+            name = matlab.loadmat(content)[name][0][0].decode()
+        return name, (), "table or object"
 
 
 def _list_mat_hdf5(path: Path) -> list[Stored]:
