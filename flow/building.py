@@ -9,6 +9,7 @@ from ..hw.cost.estimate import estimate
 from ..hw.verilog import check_module_name, module_name_for
 from ..model.data import Dataset
 from ..model.data.columns import Column, ColumnList, Columns
+from ..model.interchange.loading import Activations, Model, load
 from ..model.network import Network
 from ..model.progress import log
 from ..model.quantizer.options import check_architecture
@@ -18,7 +19,7 @@ from .fitting import Fit, fit
 from .folder.build_folder import interface_entries
 from .folder.staging import staged
 from .hardware import design_for, write_image
-from .inputs import Activations, Data, Model, open_data, open_model
+from .inputs import Data, open_data
 from .integration import integration_files
 from .options import BuildOptions
 
@@ -47,7 +48,7 @@ def build(
     if data is None:
         columns.refuse("there is no --data")
     top = default_name(model) if name is None else check_module_name(name)
-    network = open_model(model, activations)
+    network = load(model, activations)
     check_architecture(options.arch, network.sizes)
     dataset = None if data is None else open_data(data, network.sizes, columns)
     with staged(Path("build", top) if out is None else Path(out)) as staging:

@@ -11,12 +11,13 @@ from ..model.activations import Floats
 from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import InputError
 from ..model.fixed import FixedNetwork
+from ..model.interchange.loading import Activations, Model, load
 from ..model.network import row_blocks
 from ..model.progress import progress_bar
 from ..model.units.heads import Argmax
 from .folder.build_folder import BuildFolder, is_build_folder
 from .folder.replacement import replacing, replacing_all
-from .inputs import Activations, Data, Model, open_data, open_model
+from .inputs import Data, open_data
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def predict(
     elif layers:
         raise InputError("a float model has no codes: give a build folder with --layers")
     else:
-        network = open_model(model, activations)
+        network = load(model, activations)
         result = Prediction(network.predict(open_data(data, network.sizes, columns).x), None)
     if out:
         write_csv(Path(out), result.outputs)
@@ -132,7 +133,7 @@ class Summary:
 def inspect(model: Model, *, activations: Activations = None) -> Summary:
     """The network as it was read. For a build folder, that is its float network."""
     is_built = isinstance(model, str | Path) and is_build_folder(model)
-    network = BuildFolder(str(model)).network if is_built else open_model(model, activations)
+    network = BuildFolder(str(model)).network if is_built else load(model, activations)
     layers = [
         LayerSummary(
             len(layer.weights),

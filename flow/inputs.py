@@ -11,15 +11,9 @@ from numpy.typing import ArrayLike
 from ..model.data import Dataset, read_data
 from ..model.data.columns import ALL_COLUMNS, Columns
 from ..model.data.input_names import find_inputs
-from ..model.interchange.loading import Model, load
-from ..model.network import Network, as_rows
+from ..model.network import as_rows
 
 Data = str | Path | Dataset | ArrayLike
-Activations = str | Sequence[str] | None
-
-
-def open_model(model: Model, activations: Activations = None) -> Network:
-    return load(model, activations)
 
 
 def open_data(
@@ -40,24 +34,18 @@ def open_data(
         )
     columns.refuse("the data is no file, and a Dataset holds labels or targets itself")
     if isinstance(data, Dataset):
-        return _in_order(data, names) if names else data
-    return Dataset(as_rows(_frame_in_order(data, names) if names else data, sizes[0]))
-
-
-def _in_order(data: Dataset, names: Sequence[str]) -> Dataset:
-    given = data.input_names
-    if not given or np.shape(data.x)[1:] != (len(given),):
+        given = data.input_names or ()
+        if np.shape(data.x)[1:] == (len(given),) and (order := _reordering(names, given)):
+            return replace(data, x=np.take(data.x, order, 1), input_names=tuple(names or ()))
         return data
-    order = find_inputs(names, dict(enumerate(map(str, given))))
-    if order is None or order == list(range(len(given))):
-        return data
-    return replace(data, x=np.take(data.x, order, 1), input_names=tuple(given[at] for at in order))
+    frame: Any = data  # one of pandas or Polars names its columns too
+    if order := _reordering(names, given := list(getattr(frame, "columns", ()))):
+        frame = frame[[given[at] for at in order]]
+    return Dataset(as_rows(frame, sizes[0]))
 
 
-def _frame_in_order(data: Any, names: Sequence[str]) -> ArrayLike:
-    """A data frame, as of pandas or Polars, names its columns too."""
-    given = list(getattr(data, "columns", ()))
-    order = find_inputs(names, {at: x for at, x in enumerate(given) if isinstance(x, str)})
-    if order is None or order == list(range(len(given))):
-        return data
-    return data[[given[at] for at in order]]
+def _reordering(names: Sequence[str] | None, given: Sequence[object]) -> list[int] | None:
+    """The place of each input, unless the columns can be taken as they stand."""
+    header = {at: each for at, each in enumerate(given) if isinstance(each, str)}
+    order = find_inputs(names, header) if names else None
+    return None if order == list(range(len(given))) else order

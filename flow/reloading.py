@@ -10,6 +10,7 @@ from ..model.data import Dataset
 from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
+from ..model.interchange.loading import Activations, Model, load
 from ..model.network import Layer
 from ..model.quantizer.refitting import refit
 from ..model.storage import save
@@ -18,7 +19,7 @@ from .fitting import Duty, Fit, fit
 from .folder.build_folder import INITIAL, BuildFolder
 from .folder.staging import staged
 from .hardware import write_image
-from .inputs import Activations, Data, Model, open_data, open_model
+from .inputs import Data, open_data
 
 _NOTABLE_LOSS_DB = 6.0
 
@@ -43,7 +44,7 @@ def reload(
     if data is None:
         columns.refuse("there is no --data")
     built = BuildFolder(folder)
-    network = open_model(model, activations).scaled(**built.scaling)
+    network = load(model, activations).scaled(**built.scaling)
     if built.network.softmax and not network.softmax:
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
     layers = list(network.layers)
@@ -64,13 +65,13 @@ def reload(
     duty = Duty.ESTABLISH if built.manifest.get("promise") == "envelope" else Duty.REPORT
     result = fit(refitted, network, rows, input_range, target, built.fixed.logits, duty)
     if target is None:
-        result = _held_to_built_accuracy(result, built.entry(float | int, "accuracy", "sqnr_db"))
+        result = _held_to_built_accuracy(result, built.manifest["accuracy"]["sqnr_db"])
     if data is None:
-        basis = f"rows of those that the build kept ({built.entry(str, 'accuracy', 'basis')})"
+        basis = f"rows of those that the build kept ({built.manifest['accuracy']['basis']})"
         result = replace(
             result,
             basis=basis,
-            held_out=result.held_out and built.entry(bool, "accuracy", "held_out"),
+            held_out=result.held_out and built.manifest["accuracy"]["held_out"],
         )
 
     with staged(Path(out)) as staging:

@@ -23,7 +23,7 @@ def simulate(
     built = BuildFolder(folder)
     dump = built.path / "waves" if waves else None
     if built.unit:
-        latency = built.entry(int, "latency_cycles")
+        latency = built.manifest["latency_cycles"]
         return verify_unit(built.unit, latency, built.sources, built.top, simulator, vectors, dump)
     return simulate_network(built, simulator, vectors, dump)
 
@@ -34,7 +34,7 @@ def simulate_network(
     fixed, rows = built.fixed, built.rows
     # A class index has no error against float.
     outputs = built.network.predict(rows) if judged(fixed) is fixed else None
-    reference = FloatReference(rows, outputs, built.entry(float | int, "accuracy", "max_error"))
+    reference = FloatReference(rows, outputs, built.manifest["accuracy"]["max_error"])
     reloads = []
     if built.initial is not fixed:
         reloads = [Reload(built.initial, fixed, shipped_image(built))]

@@ -14,11 +14,12 @@ from ...hw.folded.planner import MAX_MULTIPLIERS
 from ...hw.verilog import check_module_name
 from ...model.data.columns import Column, ColumnList, Columns
 from ...model.errors import CheckFailed, InputError
+from ...model.interchange.loading import Activations, Model, load
 from ...model.network import Network
 from ...model.progress import log
 from ...model.quantizer.options import ARCHITECTURES, check_architecture
 from ..building import default_name
-from ..inputs import Activations, Data, Model, open_data, open_model
+from ..inputs import Data, open_data
 from ..options import BuildOptions
 from ..synthesis.tools import tool_command
 from .command import build_command
@@ -93,7 +94,7 @@ def explore(
     if synth and executor is None and scheduler is None:
         tool_command("yosys")  # a missing tool is reported before the sweep
     top = default_name(model) if name is None else check_module_name(name)
-    network = open_model(model, activations)
+    network = load(model, activations)
     groups = _grid(network, sqnr, bits, arch, multipliers, choices)
     variants = [[BuildOptions(**each) for each in group] for group in groups]
     dataset = open_data(data, network.sizes, Columns.of(label, targets, ignore))

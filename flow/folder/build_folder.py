@@ -25,7 +25,7 @@ FIXED, FLOAT, ROWS, INITIAL = "fixed.npz", "float.npz", "rows.npy", "initial.npz
 
 
 class BuildFolder:
-    """The networks, the Verilog and the promises of one build."""
+    """The networks, the Verilog and the promises of one build. Its manifest has been checked."""
 
     def __init__(self, path: str | Path, manifest: dict[str, Any] | None = None) -> None:
         self.path = Path(path)
@@ -33,7 +33,7 @@ class BuildFolder:
 
     @property
     def top(self) -> str:
-        return check_module_name(self.entry(str, "top"))
+        return check_module_name(self.manifest["top"])
 
     @property
     def sources(self) -> list[Path]:
@@ -77,28 +77,28 @@ class BuildFolder:
 
     @property
     def target(self) -> Target | None:
-        stored = self.entry(dict | None, "accuracy", "target")
+        stored = self.manifest["accuracy"]["target"]
         return _filled(Target, stored) if stored else None
 
     @property
     def input_range(self) -> list[list[float]] | None:
-        return self.entry(list | None, "accuracy", "envelope", "input_range")
+        return self.manifest["accuracy"].get("envelope", {}).get("input_range")
 
     @property
     def scaling(self) -> dict[str, list[float]]:
         """The arguments of `Network.scaled` that the build was given."""
-        return {key: value for key, value in self.entry(dict, "scaling").items() if key in SCALING}
+        return {key: value for key, value in self.manifest["scaling"].items() if key in SCALING}
 
     @property
     def interface(self) -> Interface:
         input, output = (
-            Port(formats, self.entry(int, side, "lanes"), self.entry(int, side, "lane_bits"))
+            Port(formats, self.manifest[side]["lanes"], self.manifest[side]["lane_bits"])
             for side, formats in (
                 ("input", self.fixed.input_formats),
                 ("output", self.fixed.output_formats),
             )
         )
-        stored = self.entry(dict | None, "registers")
+        stored = self.manifest["registers"]
         registers = _filled(RegisterMap, stored) if stored else None
         counts = (registers.inputs, registers.outputs) if registers else (0, 0)
         if counts not in ((0, 0), (len(input.formats), len(output.formats))) or (
@@ -109,9 +109,9 @@ class BuildFolder:
             self.top,
             input,
             output,
-            self.entry(int, "latency_cycles"),
-            self.entry(int, "interval_cycles"),
-            self.entry(int, "multipliers"),
+            self.manifest["latency_cycles"],
+            self.manifest["interval_cycles"],
+            self.manifest["multipliers"],
             registers,
         )
 
@@ -123,12 +123,12 @@ class BuildFolder:
         if not self.initial.capacity:
             raise InputError(f"{self.path} takes no weight image: build it with --reloadable")
         fixed = replace(self.initial, layers=fixed.layers)  # the widths and head are the core's
-        interface, arrays = self.interface, self.entry(list, "arrays")
+        interface, arrays = self.interface, self.manifest["arrays"]
         if sum(array["layers"] for array in arrays) != len(fixed.layers):
             raise damaged(self.path, "arrays")
-        image = [self.entry(int, "registers", "design_id")]
+        image = [self.manifest["registers"]["design_id"]]
         image += format1_image(fixed, arrays, interface.input.lanes, interface.output.lanes)
-        if len(image) != self.entry(int, "registers", "image_words"):
+        if len(image) != self.manifest["registers"]["image_words"]:
             raise damaged(self.path, "arrays")
         return image
 
@@ -136,15 +136,6 @@ class BuildFolder:
         if self.unit:
             raise InputError(f"{self.path} holds an activation unit: give a network's folder")
         return restore(self.path / name, kind)
-
-    def entry(self, kind: Any, *keys: str) -> Any:
-        """A value of the manifest, checked to be of `kind`."""
-        value: Any = self.manifest
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        if not isinstance(value, kind):
-            raise damaged(self.path, ".".join(keys))
-        return value
 
 
 def _filled(kind: Any, entries: dict[str, Any]) -> Any:

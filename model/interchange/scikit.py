@@ -88,10 +88,9 @@ def _scaling(scaler: Any) -> tuple[Floats, Floats]:
 def _unscaled(network: Network, scaler: Any) -> Network:
     """A regressor that learnt scaled targets, followed by the scaler's inverse."""
     offset, scale = _scaling(scaler)
-    *hidden, last = network.layers
-    if network.softmax or last.activation != LINEAR:
+    if network.softmax or network.layers[-1].activation != LINEAR:
         raise InputError("only a regressor's targets can be scaled: use an MLPRegressor")
-    return Network([*hidden, Layer(last.weights / scale, last.bias / scale + offset)])
+    return network.scaled(output_scale=1 / scale, output_offset=offset)
 
 
 def _require_fitted(model: object, attribute: str) -> None:

@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings, strategies as st
 
 from neurofab import flow
 from neurofab.cli import main

@@ -112,7 +112,7 @@ class Auditor:
         audit = Audit(
             input_range=stated and np.column_stack([stated.low, stated.high]).tolist(),
             worst_errors=worst.found.tolist(),
-            worst_input=worst.input.tolist(),
+            worst_input=(worst.input + 0.0).tolist(),
             uniform_sqnr_db=uniform_db,
             rows_worth=found and round(found.worth, 1),
             overflowed_rows=0 if self._rows is None else int(fixed.run(self._rows)[1].sum()),

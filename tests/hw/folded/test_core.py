@@ -1,8 +1,7 @@
 import re
 
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings, strategies as st
 
 from neurofab.hw import AxiStreamTop, FoldedCore, plan_folded, plan_for_interval, to_verilog
 from neurofab.model import CheckFailed, quantize

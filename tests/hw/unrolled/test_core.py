@@ -2,8 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings, strategies as st
 
 from neurofab.hw import plan_folded, plan_unrolled
 from neurofab.hw.unrolled.adder_graph import solve

@@ -5,8 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from fixtures.onnx.graphs import HERE, chain, close, numbers, reader, refused_mutations, run
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from fixtures.onnx.graphs import HERE, chain, close, numbers, reader, refused_mutations, run
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from onnx import TensorProto
 
 from neurofab import flow
