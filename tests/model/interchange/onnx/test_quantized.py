@@ -14,7 +14,6 @@ from neurofab import flow
 from neurofab.flow.folder.build_folder import BuildFolder
 from neurofab.model import InputError, Network, load, quantize, sqnr_db
 from neurofab.model.storage import restore, save
-from support import needs_tool
 
 X = 2 * numbers(400, 4)
 CODES = [(7.5 * numbers(*shape)).astype(np.int8) for shape in ((4, 5), (5, 3))]
@@ -215,7 +214,6 @@ def test_reloading_is_refused(read, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-@needs_tool("iverilog")
 @pytest.mark.parametrize("arch", ["folded", "unrolled"])
 def test_a_build_verifies_and_loses_nothing(read, tmp_path, arch):
     flow.build(read(FULL), X, tmp_path / "core", arch=arch, vectors=8)
