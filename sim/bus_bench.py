@@ -11,18 +11,14 @@ from ..model.errors import CheckFailed
 from .bus_driver import BusDriver
 from .checker import Checker
 from .driver import Response, StreamDriver, Traffic, pin, pulse_reset, start_clock
-from .harness import read, serve, tick
-from .stream_checks import check_streams
+from .harness import bench, read, tick
+from .stream_bench import check_streams
 from .verify import NetworkJob, Observed, Reload
 
 _RELOAD_VECTORS = 12
 
 
-@cocotb.test()
-async def network_matches_its_model(dut: Any) -> None:
-    await serve(check_with_bus, dut)
-
-
+@bench
 async def check_with_bus(dut: Any, job: NetworkJob) -> Observed:
     assert job.interface.registers
     bus = BusDriver(dut, job.interface)
@@ -105,7 +101,7 @@ async def _check_reload(
         await bus.expect(Register.LOAD_STATUS, LoadStatus.LOADING | LoadStatus.READY)
         for row in rows[1:]:
             await bus.start(old.packet(row).beats)
-            if row == rows[1] and len(responses) == 1:  # this one waits for the load to end
+            if len(responses) == 1:  # this one waits for the load to end
                 await bus.finish_load(image)
             responses.append(await bus.collect())
     _check_one_switch(old, new, rows, responses)

@@ -20,13 +20,12 @@ _BURST = 256
 class BusDriver:
     """A processor on `s_axi_*`. The clock must be running."""
 
-    def __init__(self, dut: Any, interface: Interface, prefix: str = "s_axi") -> None:
+    def __init__(self, dut: Any, interface: Interface) -> None:
         assert interface.registers
-        self._dut, self._prefix = dut, prefix
-        self._interface, self._map = interface, interface.registers
+        self._dut, self._interface, self._map = dut, interface, interface.registers
         self._clock = pin(dut, "clk")
-        logging.getLogger(f"cocotb.{dut._name}.{prefix}").setLevel(logging.ERROR)
-        self._master = AxiLiteMaster(AxiLiteBus.from_prefix(dut, prefix), self._clock, dut.rst)
+        logging.getLogger(f"cocotb.{dut._name}.s_axi").setLevel(logging.ERROR)
+        self._master = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi"), self._clock, dut.rst)
         self._patience = 20 * (interface.latency + interface.interval) + 1000
 
     def stall(self, chance: float) -> None:
@@ -86,7 +85,7 @@ class BusDriver:
 
     async def cycles_to_interrupt(self) -> int:
         """From the next write's transfer until `irq` is seen high."""
-        ready, irq = pin(self._dut, f"{self._prefix}_wready"), pin(self._dut, "irq")
+        ready, irq = pin(self._dut, "s_axi_wready"), pin(self._dut, "irq")
         await self._in_time(RisingEdge(ready))
         await RisingEdge(self._clock)
         started = current_cycle()

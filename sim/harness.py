@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
+import cocotb
+
 from ..model.errors import CheckFailed
 from .runner import JOB, TICKS, VERDICT
 
@@ -20,14 +22,18 @@ def tick(steps: int = 1) -> None:
     faulthandler.dump_traceback_later(_STUCK_SECONDS, exit=True, file=sys.__stderr__ or sys.stderr)
 
 
-async def serve(check: Callable[[Any, Any], Awaitable[Any]], dut: Any) -> None:
-    tick(0)
-    try:
-        verdict = await check(dut, pickle.loads(Path(JOB).read_bytes()))
-    except CheckFailed as failure:
-        Path(VERDICT).write_bytes(pickle.dumps(failure))
-        raise
-    Path(VERDICT).write_bytes(pickle.dumps(verdict))
+def bench(check: Callable[[Any, Any], Awaitable[Any]]) -> Any:
+    """Makes `check(dut, job)` a cocotb test, whose result or failure is the verdict."""
+
+    async def serve(dut: Any) -> None:
+        tick(0)
+        try:
+            verdict = await check(dut, pickle.loads(Path(JOB).read_bytes()))
+        except CheckFailed as failure:
+            verdict = failure
+        Path(VERDICT).write_bytes(pickle.dumps(verdict))
+
+    return cocotb.test(serve)
 
 
 def read(signal: Any) -> int:

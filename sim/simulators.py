@@ -35,10 +35,6 @@ _INSTALL = {
 }
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("NEUROFAB_CACHE") or user_cache_path("neurofab")).absolute()
-
-
 def is_available(simulator: str) -> bool:
     """Whether it can run without a download."""
     return _is_on_path(simulator) or _marker(simulator).exists()
@@ -65,7 +61,8 @@ def ensure_simulator(simulator: str) -> None:
 
 
 def _marker(simulator: str) -> Path:
-    return cache_folder() / simulator / "complete"
+    cache = Path(os.environ.get("NEUROFAB_CACHE") or user_cache_path("neurofab"))
+    return cache.absolute() / simulator / "complete"
 
 
 def _is_on_path(simulator: str) -> bool:

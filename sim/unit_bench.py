@@ -4,20 +4,15 @@ import random
 from collections import deque
 from typing import Any
 
-import cocotb
 from cocotb.triggers import RisingEdge
 
 from ..model.errors import CheckFailed
 from .driver import pin, start_clock
-from .harness import read, serve, tick
+from .harness import bench, read, tick
 from .verify_unit import CODES_PER_TICK, UnitJob
 
 
-@cocotb.test()
-async def unit_matches_its_model(dut: Any) -> None:
-    await serve(check_unit, dut)
-
-
+@bench
 async def check_unit(dut: Any, job: UnitJob) -> int:
     """Every code in turn, while `ce` drops at random. Returns how many were checked."""
     clock, enable, x, y = (pin(dut, name) for name in ("clk", "ce", "x", "y"))

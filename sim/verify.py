@@ -17,7 +17,7 @@ from .runner import run_bench
 from .simulators import default_simulator
 from .stimulus import DATA, Stimulus, make_stimulus
 
-MIN_VECTORS, MAX_VECTORS = 1, 1_000_000
+_MAX_VECTORS = 1_000_000
 _DEFAULT_VECTORS = (12, 1000)
 _BUDGET_SECONDS = 6.0
 _VERILATOR_BUILD_SECONDS = 15.0
@@ -82,8 +82,8 @@ def verify_network(
     reload: Reload | Sequence[Reload] | None = None,
 ) -> Verification:
     """Raises `CheckFailed` at the first difference. By default, the effort suits the design."""
-    if vectors is not None and not MIN_VECTORS <= vectors <= MAX_VECTORS:
-        raise InputError(f"simulate {MIN_VECTORS} to {MAX_VECTORS:,} vectors, not {vectors}")
+    if vectors is not None and not 1 <= vectors <= _MAX_VECTORS:
+        raise InputError(f"simulate 1 to {_MAX_VECTORS:,} vectors, not {vectors}")
     seconds = _seconds_per_vector(interface, fixed)
     simulator = simulator or _fastest_available(seconds, vectors)
     if vectors is None:
