@@ -79,7 +79,7 @@ def verify_network(
     simulator: str | None = None,
     vectors: int | None = None,
     waves: Path | None = None,
-    reload: Reload | Sequence[Reload] | None = None,
+    reloads: Sequence[Reload] = (),
 ) -> Verification:
     """Raises `CheckFailed` at the first difference. By default, the effort suits the design."""
     if vectors is not None and not 1 <= vectors <= _MAX_VECTORS:
@@ -90,7 +90,6 @@ def verify_network(
         vectors = int(np.clip(_BUDGET_SECONDS / seconds[simulator], *_DEFAULT_VECTORS))
     stimulus = make_stimulus(fixed, interface.input, reference.rows, vectors)
     log.info(f"Simulating {vectors} vectors on {simulator}")
-    reloads = [reload] if isinstance(reload, Reload) else reload or []
     job = NetworkJob(fixed, interface, stimulus, reloads)
     bench = "bus_bench" if interface.registers else "stream_bench"
     seen = run_bench(bench, job, sources, interface.top, simulator, vectors, waves)

@@ -65,7 +65,7 @@ def test_accumulators_hold_the_most_extreme_weights(tmp_path, sign):
     (tmp_path / "core.v").write_text(design.verilog())
     reload, floats = Reload(fixed, extreme, design.image(extreme)), FloatReference(rows, None, 0)
     result = verify_network(
-        extreme, design.interface, [tmp_path / "core.v"], floats, vectors=60, reload=reload
+        extreme, design.interface, [tmp_path / "core.v"], floats, vectors=60, reloads=[reload]
     )
     assert result.coverage["worst case"] > 0
 
