@@ -31,7 +31,6 @@ class UnitVerification:
     simulator: str
     vectors: int
     exhaustive: bool
-    mismatches: int
 
 
 def verify_unit(
@@ -54,4 +53,4 @@ def verify_unit(
     log.info(f"Simulating {count} input codes on {simulator}")
     job = UnitJob(unit.input, unit.output, latency, codes.tolist(), unit(codes).tolist())
     checked = run_bench("unit_bench", job, sources, top, simulator, count // CODES_PER_TICK, waves)
-    return UnitVerification(simulator, checked, checked == 1 << unit.input.width, 0)
+    return UnitVerification(simulator, checked, checked == 1 << unit.input.width)
