@@ -113,5 +113,5 @@ def test_unusable_objects(model, cause):
 
 def test_heavy_libraries_are_imported_only_when_needed():
     heavy = {"onnx", "h5py", "safetensors", "sklearn"}
-    code = f"import sys, neurofab.model.loading; sys.exit(len({heavy} & set(sys.modules)))"
+    code = f"import sys, neurofab.model; sys.exit(len({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
