@@ -17,7 +17,7 @@ from .runner import run_bench
 from .simulators import default_simulator
 from .stimulus import DATA, Stimulus, make_stimulus
 
-MIN_VECTORS, MAX_VECTORS = 1, 1_000_000
+_MAX_VECTORS = 1_000_000
 _DEFAULT_VECTORS = (12, 1000)
 _BUDGET_SECONDS = 6.0
 _VERILATOR_BUILD_SECONDS = 15.0
@@ -55,7 +55,6 @@ class Verification:
     simulator: str
     vectors: int
     coverage: dict[str, int]  # vectors of each kind
-    mismatches: int
     latency_cycles: int
     interval_cycles: int
     sqnr_db: float | None  # of the RTL's outputs against float, on the data rows
@@ -79,18 +78,17 @@ def verify_network(
     simulator: str | None = None,
     vectors: int | None = None,
     waves: Path | None = None,
-    reload: Reload | Sequence[Reload] | None = None,
+    reloads: Sequence[Reload] = (),
 ) -> Verification:
     """Raises `CheckFailed` at the first difference. By default, the effort suits the design."""
-    if vectors is not None and not MIN_VECTORS <= vectors <= MAX_VECTORS:
-        raise InputError(f"simulate {MIN_VECTORS} to {MAX_VECTORS:,} vectors, not {vectors}")
+    if vectors is not None and not 1 <= vectors <= _MAX_VECTORS:
+        raise InputError(f"simulate 1 to {_MAX_VECTORS:,} vectors, not {vectors}")
     seconds = _seconds_per_vector(interface, fixed)
     simulator = simulator or _fastest_available(seconds, vectors)
     if vectors is None:
         vectors = int(np.clip(_BUDGET_SECONDS / seconds[simulator], *_DEFAULT_VECTORS))
     stimulus = make_stimulus(fixed, interface.input, reference.rows, vectors)
     log.info(f"Simulating {vectors} vectors on {simulator}")
-    reloads = [reload] if isinstance(reload, Reload) else reload or []
     job = NetworkJob(fixed, interface, stimulus, reloads)
     bench = "bus_bench" if interface.registers else "stream_bench"
     seen = run_bench(bench, job, sources, interface.top, simulator, vectors, waves)
@@ -107,7 +105,7 @@ def verify_network(
                 f"the RTL is up to {error:.6g} from the float network, but the build "
                 f"recorded at most {reference.max_error:.6g}: build again"
             )
-    return Verification(simulator, vectors, coverage, 0, seen.latency, seen.interval, db, error)
+    return Verification(simulator, vectors, coverage, seen.latency, seen.interval, db, error)
 
 
 def _seconds_per_vector(interface: Interface, fixed: FixedNetwork) -> dict[str, float]:

@@ -15,7 +15,6 @@ from neurofab.model import InputError, Network, load, quantize, sqnr_db
 from neurofab.model.quantizer.options import QuantizeOptions
 from neurofab.model.quantizer.quantize import quantize_as
 from neurofab.model.storage import restore, save
-from support import needs_tool
 
 X = 2 * numbers(400, 4)
 CODES = [(7.5 * numbers(*shape)).astype(np.int8) for shape in ((4, 5), (5, 3))]
@@ -221,7 +220,6 @@ def test_reloading_is_refused(read, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-@needs_tool("iverilog")
 @pytest.mark.parametrize("arch", ["folded", "unrolled"])
 def test_a_build_verifies_and_loses_nothing(read, tmp_path, arch):
     flow.build(read(FULL), X, tmp_path / "core", arch=arch, vectors=8)
