@@ -55,6 +55,7 @@ class Verification:
     simulator: str
     vectors: int
     coverage: dict[str, int]  # vectors of each kind
+    mismatches: int
     latency_cycles: int
     interval_cycles: int
     sqnr_db: float | None  # of the RTL's outputs against float, on the data rows
@@ -105,7 +106,7 @@ def verify_network(
                 f"the RTL is up to {error:.6g} from the float network, but the build "
                 f"recorded at most {reference.max_error:.6g}: build again"
             )
-    return Verification(simulator, vectors, coverage, seen.latency, seen.interval, db, error)
+    return Verification(simulator, vectors, coverage, 0, seen.latency, seen.interval, db, error)
 
 
 def _seconds_per_vector(interface: Interface, fixed: FixedNetwork) -> dict[str, float]:

@@ -31,6 +31,7 @@ class UnitVerification:
     simulator: str
     vectors: int
     exhaustive: bool
+    mismatches: int
 
 
 def verify_unit(
@@ -53,4 +54,4 @@ def verify_unit(
     log.info(f"Simulating {count} input codes on {simulator}")
     job = UnitJob(unit.input, unit.output, latency, codes.tolist(), unit(codes).tolist())
     checked = run_bench("unit_bench", job, sources, top, simulator, count // CODES_PER_TICK, waves)
-    return UnitVerification(simulator, checked, checked == 1 << unit.input.width)
+    return UnitVerification(simulator, checked, checked == 1 << unit.input.width, 0)
