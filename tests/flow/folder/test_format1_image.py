@@ -91,9 +91,7 @@ def test_todays_cores_take_the_layout_that_their_folders_get(sizes, head):
 def test_a_stored_core_gets_its_image_with_no_folded_core_and_no_amaranth(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/format1.tar.xz", tmp_path, filter="data")
     script = """
-import importlib.util, sys
-flow = importlib.util.find_spec("neurofab.flow")
-sys.modules[flow.name] = importlib.util.module_from_spec(flow)  # without its jobs
+import sys
 sys.modules["neurofab.hw.folded"] = sys.modules["amaranth"] = None  # importing either now fails
 from neurofab.flow.folder import build_folder, shipped_image, staging
 from neurofab.hw.cost import devices
