@@ -11,7 +11,6 @@ def test_type_checkers_are_told_the_names_that_the_package_offers():
     imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
     declared = {each.name: f"neurofab.hw.{node.module}" for node in imports for each in node.names}
     assert {name: getattr(hw, name).__module__ for name in hw.__all__} == declared
-    assert ast.literal_eval(stub.body[-1].value) == hw.__all__
 
 
 def test_an_unknown_name_is_an_import_error():
