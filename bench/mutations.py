@@ -16,7 +16,7 @@ import numpy as np
 from common import report
 
 from neurofab import flow
-from neurofab.model import CheckFailed, Layer, Network
+from neurofab.model import CheckFailed, InputError, Layer, Network
 
 FAULTS = 100
 MITER_CYCLES = 30_000
@@ -107,6 +107,10 @@ def outcomes(activation, options, count):
                 flow.simulate(folder, simulator="icarus")
             except CheckFailed:
                 yield "caught"
+                continue
+            except InputError:
+                print(f"no Verilog: {fault.strip()}", flush=True)
+                yield "does not compile"
                 continue
             missed = differs(folder, original, mutant, interface.input, interface.output)
             if missed:

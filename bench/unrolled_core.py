@@ -150,7 +150,10 @@ def speed(name):
 
 def main():
     warnings.filterwarnings("ignore", "Stochastic Optimizer")
-    results = [(speed if name == "routed" else area)(name) for name in sys.argv[1:] or NETWORKS]
+    results = []
+    for name in sys.argv[1:] or NETWORKS:
+        is_smaller = area(name)
+        results.append(speed(name) if name == "routed" else is_smaller)  # its target is speed
     if not all(results):
         sys.exit("a target is missed")
 
