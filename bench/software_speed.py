@@ -23,7 +23,7 @@ def best_rate(function, rows):
 
 
 def main():
-    network = public_model("hls4ml/three_layer_keras.onnx").without_softmax()
+    network = public_model("hls4ml/three_layer_keras.onnx").without_ending()
     x = np.random.default_rng(0).normal(size=(ROWS, 16))
     fixed = quantize(network, x[:5000], bits=8, output="logits")
     peer = trace_uniform(network, x[:5000], 8, 8)

@@ -26,13 +26,13 @@ def digits(activation):
     data = read_data(ROOT / "examples/digits/digits.csv", 64, 10)
     seen, unseen = np.split(np.random.default_rng(0).permutation(1797), [1350])
     model = MLPClassifier((32,), activation=activation, max_iter=400, random_state=0)
-    network = load(model.fit(data.x[seen] / 16, data.labels[seen])).without_softmax()
+    network = load(model.fit(data.x[seen] / 16, data.labels[seen])).without_ending()
     return network.scaled(0, 1 / 16), data.x[seen], data.x[unseen], "logits"
 
 
 def jet_tagger():
     x = np.random.default_rng(0).normal(size=(8000, 16))
-    network = public_model("hls4ml/three_layer_keras.onnx").without_softmax()
+    network = public_model("hls4ml/three_layer_keras.onnx").without_ending()
     return network, x[:4000], x[4000:], "logits"
 
 

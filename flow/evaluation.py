@@ -87,9 +87,8 @@ def _write_codes(fixed: FixedNetwork, rows: Floats, folder: Path, sources: list[
     _keep_apart(paths, sources)
     with replacing_all(paths) as scratches, ExitStack() as stack:
         files = [stack.enter_context(open(each, "w", newline="\n")) for each in scratches]
-        for block in progress_bar(row_blocks(len(rows), fixed.sizes), "writing codes"):
-            stages = fixed.engine.trace(fixed.engine.round_inputs(rows[block]))
-            for file, stage in zip(files, stages, strict=True):
+        for _, stages in fixed.traces(rows):
+            for file, stage in zip(files, stages, strict=False):
                 file.write(_csv_lines(stage.codes.T.astype(np.int64)))
 
 

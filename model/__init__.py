@@ -5,25 +5,31 @@ from .activations import Activation
 from .data import Dataset, read_data
 from .errors import CheckFailed, InputError
 from .fixed import FixedNetwork
-from .fixed_layer import Finish, FixedLayer
+from .fixed_layer import Finish, FixedElementwise, FixedLayer
 from .formats import Format
 from .interchange.loading import load
-from .network import Layer, Network
+from .layers import Elementwise, Layer
+from .network import Network
 from .quantizer.quantize import quantize
 from .units.approximation import approximate
+from .wiring import Tap, Wiring
 
 __all__ = [
     "Activation",
     "CheckFailed",
     "Comparison",
     "Dataset",
+    "Elementwise",
     "Finish",
+    "FixedElementwise",
     "FixedLayer",
     "FixedNetwork",
     "Format",
     "InputError",
     "Layer",
     "Network",
+    "Tap",
+    "Wiring",
     "approximate",
     "compare",
     "load",

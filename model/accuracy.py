@@ -1,13 +1,14 @@
 """How far fixed point is from float."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .activations import Floats, softmax
 from .fixed import FixedNetwork
 from .formats import Codes, describe_formats, steps
-from .network import Network, as_rows, row_blocks
+from .network import Network, as_rows
+from .traversal import answer_count, arranged, batches, outputs_of
 from .units.heads import Argmax
 
 EXACT_DB = 300.0  # stands for no error at all
@@ -55,7 +56,7 @@ def sqnr_db(reference: Floats, actual: Floats, pooled: bool = False) -> float:
 
 def judged(fixed: FixedNetwork) -> FixedNetwork:
     """The network whose outputs the accuracy is measured on: argmax is judged on its logits."""
-    return FixedNetwork(fixed.layers, logits=True) if isinstance(fixed.head, Argmax) else fixed
+    return replace(fixed, head=None) if isinstance(fixed.head, Argmax) else fixed
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class Comparison:
 def stage_steps(fixed: FixedNetwork) -> list[Floats]:
     """For the inputs and each layer, what one code is worth in the float network."""
     layers = (steps(x.outputs) * (1.0 if x.scales is None else x.scales) for x in fixed.layers)
-    return [steps(fixed.input_formats), *layers]
+    return [steps(fixed.step_formats), *layers]
 
 
 def compare(
@@ -133,23 +134,24 @@ def compare(
 ) -> Comparison:
     """Float beside fixed on the rows `x`, and both against labels or targets if given.
 
-    `classifies` says that the outputs are class scores, where nothing else shows that.
+    `classifies` says that the outputs are class scores, where nothing else shows that. For
+    sequences with state, labels and targets have a row for each step, one sequence after another.
     """
     fixed = judged(fixed)
-    rows = as_rows(x, fixed.sizes[0])
+    rows = as_rows(x, fixed.ports[0], fixed.wiring.stateful)
     tallies = [_Tally() for _ in fixed.sizes]
-    stage_formats = [fixed.input_formats, *(layer.outputs for layer in fixed.layers)]
-    code_steps = stage_steps(fixed)
-    reference, actual = (np.empty((len(rows), fixed.sizes[-1])) for _ in range(2))
-    overflow = np.zeros(len(rows), dtype=bool)
-    for block in row_blocks(len(rows), fixed.sizes):
-        floats = [rows[block], *network.forward(rows[block]).values[1:]]
-        stages = list(fixed.engine.trace(fixed.engine.round_inputs(rows[block])))
+    code_steps, count = stage_steps(fixed), answer_count(rows)
+    reference, actual = (np.empty((count, fixed.ports[1])) for _ in range(2))
+    overflow = np.zeros(count, dtype=bool)
+    for batch, (_, stages) in zip(batches(network.wiring, rows), fixed.traces(rows), strict=True):
+        floats = [batch.inputs, *network.forward(batch).values[1:]]
         for tally, values, stage, step in zip(tallies, floats, stages, code_steps, strict=False):
             tally.add(values, stage.codes.T * step, int(stage.clipped.sum()))
-            overflow[block] |= stage.clipped.any(axis=0)
-        reference[block] = softmax(floats[-1]) if fixed.head else floats[len(fixed.layers)]
-        actual[block] = fixed.decode(stages[-1].codes.T)
+        scores, last = outputs_of(network.wiring, floats), stages[-1]
+        reference[batch.answers] = softmax(scores) if fixed.head else scores
+        actual[batch.answers], overflow[batch.answers] = fixed.decode(last.codes.T), last.clipped[0]
+    reference, actual = (arranged(each, rows).reshape(count, -1) for each in (reference, actual))
+    overflow = fixed.flags(arranged(overflow, rows))
 
     error = np.abs(actual - reference)
     each_db = decibels(signal_power(reference).sum(axis=0), (error**2).sum(axis=0))
@@ -161,7 +163,7 @@ def compare(
     agrees = float_class == fixed_class
     expected = float_class if labels is None else labels
     return Comparison(
-        rows=len(rows),
+        rows=len(reference),
         sqnr_db=sqnr_db(reference, actual, fixed.logits),
         max_error=float(error.max()),
         overflowed_rows=int(overflow.sum()),
@@ -172,11 +174,11 @@ def compare(
         layers=[
             tally.result(name, describe_formats(formats), bits)
             for tally, name, formats, bits in zip(
-                tallies, names, stage_formats, weight_bits, strict=True
+                tallies, names, fixed.formats, weight_bits, strict=True
             )
         ],
         top1_agreement=float(agrees.mean()) if has_top1 else None,
-        classes=_by_class(float_class, agrees, max(fixed.sizes[-1], 2)) if classifies else [],
+        classes=_by_class(float_class, agrees, max(fixed.ports[1], 2)) if classifies else [],
         task=_task(reference, actual, labels, targets),
         confusion=_confusion(expected, fixed_class) if classifies else [],
     )

@@ -4,6 +4,7 @@ All are vectorised and free of overflow at any finite input. At exactly 0 the Re
 derivative of its left side, as uz_nn does: 0 for ReLU and alpha for leaky ReLU.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ from .errors import InputError
 
 Floats = NDArray[Any]
 LEAKY_ALPHA = 0.01
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_GELU_GAIN, _GELU_CUBE = math.sqrt(8 / math.pi), 0.044715
+_SATURATED = 40.0  # where GELU is 0 or x to the last bit, and before a cube can overflow
 
 
 def _floats(x: ArrayLike) -> Floats:
@@ -116,6 +120,72 @@ def hardtanh_derivative(x: ArrayLike) -> Floats:
     return (np.abs(x) < 1).astype(x.dtype)
 
 
+def _normal_share(x: Floats) -> Floats:
+    from scipy.special import ndtr  # slow to import
+
+    return ndtr(x)
+
+
+def gelu(x: ArrayLike) -> Floats:
+    return _floats(x) * _normal_share(_floats(x))
+
+
+def gelu_derivative(x: ArrayLike) -> Floats:
+    near = np.clip(_floats(x), -_SATURATED, _SATURATED)
+    return _normal_share(near) + near * np.exp(-(near**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def gelu_tanh(x: ArrayLike) -> Floats:
+    """GELU as approximated by tanh, written as the sigmoid of twice that argument."""
+    near = np.clip(_floats(x), -_SATURATED, _SATURATED)
+    return _floats(x) * sigmoid(_GELU_GAIN * near * (1 + _GELU_CUBE * near**2))
+
+
+def gelu_tanh_derivative(x: ArrayLike) -> Floats:
+    near = np.clip(_floats(x), -_SATURATED, _SATURATED)
+    inner = _GELU_GAIN * near * (1 + _GELU_CUBE * near**2)
+    slope = _GELU_GAIN * (1 + 3 * _GELU_CUBE * near**2)
+    return sigmoid(inner) + near * slope * sigmoid_derivative(inner)
+
+
+def mish(x: ArrayLike) -> Floats:
+    return _floats(x) * np.tanh(softplus(x))
+
+
+def mish_derivative(x: ArrayLike) -> Floats:
+    return np.tanh(softplus(x)) + _floats(x) * tanh_derivative(softplus(x)) * sigmoid(x)
+
+
+def hardswish(x: ArrayLike) -> Floats:
+    return _floats(x) * np.clip(_floats(x) / 6 + 0.5, 0, 1)
+
+
+def hardswish_derivative(x: ArrayLike) -> Floats:
+    x = _floats(x)
+    return np.where(x <= -3, 0, np.where(x > 3, 1, x / 3 + 0.5))
+
+
+def softsign(x: ArrayLike) -> Floats:
+    return _floats(x) / (1 + np.abs(_floats(x)))
+
+
+def softsign_derivative(x: ArrayLike) -> Floats:
+    return (1 / (1 + np.abs(_floats(x)))) ** 2
+
+
+def selu(x: ArrayLike) -> Floats:
+    return SELU_SCALE * elu(x, SELU_ALPHA)
+
+
+def selu_derivative(x: ArrayLike) -> Floats:
+    return SELU_SCALE * elu_derivative(x, SELU_ALPHA)
+
+
+def log_softmax(logits: ArrayLike) -> Floats:
+    below = _floats(logits) - np.max(logits, axis=-1, keepdims=True)
+    return below - np.log(np.exp(below).sum(axis=-1, keepdims=True))
+
+
 def softmax(logits: ArrayLike) -> Floats:
     """Probabilities along the last axis."""
     logits = _floats(logits)
@@ -143,6 +213,12 @@ DEFINITIONS = {
     "elu": Definition(elu, elu_derivative, "Elu", 1.0),
     "silu": Definition(silu, silu_derivative),
     "hardtanh": Definition(hardtanh, hardtanh_derivative, limits=(-1, 1)),
+    "gelu": Definition(gelu, gelu_derivative),
+    "gelu_tanh": Definition(gelu_tanh, gelu_tanh_derivative),
+    "mish": Definition(mish, mish_derivative),
+    "hardswish": Definition(hardswish, hardswish_derivative),
+    "softsign": Definition(softsign, softsign_derivative, "Softsign", limits=(-1, 1)),
+    "selu": Definition(selu, selu_derivative, "Selu"),
 }
 _ALIASES = {
     "identity": "linear",
@@ -153,6 +229,8 @@ _ALIASES = {
     "leakyrelu": "leaky_relu",
     "hard_tanh": "hardtanh",
     "swish": "silu",
+    "hard_swish": "hardswish",
+    "hard_silu": "hardswish",
 }
 
 

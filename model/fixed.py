@@ -1,6 +1,6 @@
 """The frozen spec: every integer, format and table that software and hardware share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from .activations import Floats
 from .errors import InputError
 from .fixed_layer import FixedLayer
-from .formats import Codes, Format, code_limits, steps
-from .inference import Engine
-from .network import as_rows, row_blocks
+from .formats import Codes, Format, code_limits, round_half_up, steps
+from .inference import Engine, Stage
+from .network import as_rows, checked_wiring
+from .traversal import Batch, answer_count, arranged, batches
 from .units.heads import Head
+from .wiring import CHAIN, Wiring, picked
 
 
 @dataclass(frozen=True)
@@ -28,72 +30,113 @@ class Capacity:
 class FixedNetwork:
     """A network in integers. Every core built from it gives exactly the bits of `predict`.
 
-    `logits` says that the last layer's outputs are class scores, which share one scale.
+    `logits` says that the output layers give class scores, which share one scale.
     """
 
     layers: Sequence[FixedLayer]
     logits: bool = False
     head: Head | None = None
     capacity: Capacity | None = None  # set where the weights can be rewritten
+    wiring: Wiring = CHAIN
+    step_formats: Sequence[Format] = ()  # of one step's inputs; a chain's first layer tells them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layers", tuple(self.layers))
-        taken = [layer.inputs for layer in self.layers[1:]]
-        given = [layer.outputs for layer in self.layers[:-1]]
+        if not self.layers:
+            raise InputError("a network needs a layer")
+        shapes = [(len(layer.inputs), len(layer.finishes)) for layer in self.layers]
+        object.__setattr__(self, "wiring", wiring := checked_wiring(self.wiring, shapes))
+        inputs = self.layers[0].inputs if wiring.is_chain else tuple(self.step_formats)
+        object.__setattr__(self, "step_formats", inputs)
+        taken = [[*layer.inputs] for layer in self.layers]
+        given = [picked(operand, self.formats) for operand in wiring.reads]
         if self.head:
-            taken.append((self.head.input,) * self.head.classes)
-            given.append(self.layers[-1].outputs)
-        if not self.layers or taken != given:
-            raise InputError("each layer must take the formats that the one before gives")
+            taken.append([self.head.input] * self.head.classes)
+            given.append([*self.score_formats])
+        if taken != given or len(inputs) != wiring.sizes[0]:
+            raise InputError("each layer must take the formats of the values that it reads")
 
-    @property
+    @cached_property
+    def formats(self) -> list[Sequence[Format]]:
+        """Of each value: one step's inputs, then each layer's outputs."""
+        return [self.step_formats, *(layer.outputs for layer in self.layers)]
+
+    @cached_property
     def input_formats(self) -> Sequence[Format]:
-        return self.layers[0].inputs
+        return tuple(self.step_formats) * self.wiring.steps
+
+    @cached_property
+    def score_formats(self) -> Sequence[Format]:
+        """Of the output layers, before any head."""
+        return tuple(picked(self.wiring.output, self.formats))
 
     @property
     def output_formats(self) -> Sequence[Format]:
-        return self.head.outputs if self.head else self.layers[-1].outputs
+        return self.head.outputs if self.head else self.score_formats
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The input count, then each layer's neuron count."""
-        return (len(self.input_formats), *(len(layer.finishes) for layer in self.layers))
+        """The inputs of one step, then each layer's neuron count."""
+        return self.wiring.sizes
+
+    @property
+    def ports(self) -> tuple[int, int]:
+        """How many inputs a vector has, and how many outputs before any head."""
+        return self.wiring.ports
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.layers, self.head)
+        return Engine(self.layers, self.head, self.wiring, self.step_formats)
 
     def encode(self, x: ArrayLike) -> Codes:
         """The input codes for rows of real values, rounded and saturated."""
-        codes = self.engine.round_inputs(as_rows(x, self.sizes[0]))
-        return np.clip(codes.T, *code_limits(self.input_formats)).astype(np.int64)
+        codes = round_half_up(self._rows(x), 1 / steps(self.input_formats))
+        return np.clip(codes, *code_limits(self.input_formats)).astype(np.int64)
 
     def decode(self, codes: ArrayLike) -> Floats:
         """The real values of output codes."""
         return np.asarray(codes) * steps(self.output_formats)
 
     def predict(self, x: ArrayLike) -> Floats:
-        """Bit-accurate outputs as real values, for one vector or for one row per sample."""
-        rows = as_rows(x, self.sizes[0])
+        """Bit-accurate outputs as real values, for what `Network.predict` takes."""
+        rows = self._rows(x)
         outputs = self.engine.predict(rows, steps(self.output_formats))
-        return outputs[0] if np.ndim(x) == 1 else outputs
+        return outputs[0] if np.ndim(x) == 1 else arranged(outputs, rows)
 
     def run(self, x: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
-        """`predict` for rows, with the overflow flag that the core raises for each."""
-        codes, overflow = self._run(as_rows(x, self.sizes[0]), self.engine.round_inputs)
+        """`predict` for rows, with the overflow flag that the core raises for each.
+
+        With state, the flag stays up for as long as the state may carry the fault.
+        """
+        codes, overflow = self._run(self._rows(x), self.engine.round_inputs)
         return self.decode(codes), overflow
 
     def run_codes(self, codes: ArrayLike) -> tuple[Codes, NDArray[np.bool_]]:
         """Output codes and overflow flags for rows of input codes, as the core gives them."""
-        return self._run(as_rows(codes, self.sizes[0]), np.transpose)
+        return self._run(self._rows(codes), np.transpose)
+
+    def traces(self, x: ArrayLike) -> Iterator[tuple[Batch, list[Stage]]]:
+        """For one batch of the rows after another: every value, and then the outputs."""
+        for batch in batches(self.wiring, self._rows(x)):
+            yield batch, self.engine.trace(batch, self.engine.round_inputs(batch.inputs))
+
+    def _rows(self, x: ArrayLike) -> Floats:
+        return as_rows(x, self.ports[0], self.wiring.stateful)
 
     def _run(
         self, rows: Floats, to_columns: Callable[[Floats], Floats]
     ) -> tuple[Codes, NDArray[np.bool_]]:
-        outputs = np.empty((len(rows), len(self.output_formats)), dtype=np.int64)
-        overflow = np.zeros(len(rows), dtype=bool)
-        for block in row_blocks(len(rows), self.sizes):
-            stages = list(self.engine.trace(to_columns(rows[block])))
-            overflow[block] = np.any([stage.clipped.any(axis=0) for stage in stages], axis=0)
-            outputs[block] = stages[-1].codes.T
-        return outputs, overflow
+        outputs = np.empty((answer_count(rows), len(self.output_formats)), dtype=np.int64)
+        overflow = np.zeros(len(outputs), dtype=bool)
+        for batch in batches(self.wiring, rows):
+            last = self.engine.trace(batch, to_columns(batch.inputs))[-1]
+            outputs[batch.answers], overflow[batch.answers] = last.codes.T, last.clipped[0]
+        return arranged(outputs, rows), self.flags(arranged(overflow, rows))
+
+    def flags(self, overflows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The overflow flags, from the answers in whose own computation a value overflowed."""
+        if not self.wiring.stateful:
+            return overflows
+        step, memory = np.arange(overflows.shape[-1]), self.wiring.memory
+        latest = np.maximum.accumulate(np.where(overflows, step, -1), axis=-1)
+        return (latest >= 0) & (memory is None or step - latest <= memory)

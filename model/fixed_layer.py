@@ -9,6 +9,7 @@ import numpy as np
 from .activations import Activation, Floats
 from .errors import InputError
 from .formats import Codes, Format, code_limits, signed_width
+from .layers import check_products, elementwise_terms, factors_of
 from .units.unit import Unit
 
 MAX_SUM = 1 << 61  # leaves int64 room for the rounding half
@@ -75,12 +76,21 @@ class FixedLayer:
             codes = np.asarray(getattr(self, name)).astype(np.int64, casting="safe", copy=False)
             object.__setattr__(self, name, codes)
         shape = (len(self.inputs), len(self.finishes))
-        if self.weights.shape != shape or self.bias.shape != shape[1:] or 0 in shape:
+        if self.weights.shape != self._weight_shape or self.bias.shape != shape[1:] or 0 in shape:
             raise InputError(f"weights {self.weights.shape} do not suit a {shape} layer")
         low, high = code_limits(self.inputs)
-        reach = np.maximum(-low, high).astype(np.float64) @ np.abs(self.weights, dtype=np.float64)
+        largest = self.terms(np.maximum(-low, high).astype(np.float64))
+        reach = np.einsum("tn,tn->n", *np.broadcast_arrays(largest, np.abs(self.weights)))
         if (reach + np.abs(self.bias, dtype=np.float64)).max() >= MAX_SUM:
             raise SumTooWide("a layer's sums need over 62 bits: use narrower formats")
+
+    @property
+    def _weight_shape(self) -> tuple[float, int]:
+        return len(self.inputs), len(self.finishes)
+
+    def terms(self, operand: Floats) -> Floats:
+        """As in `Layer`."""
+        return operand[..., None]
 
     @cached_property
     def outputs(self) -> tuple[Format, ...]:
@@ -88,6 +98,7 @@ class FixedLayer:
 
     @cached_property
     def weight_bits(self) -> int:
+        """Of what enters a multiplier."""
         return signed_width(self.weights)
 
     @cached_property
@@ -109,3 +120,56 @@ class FixedLayer:
         low, high = code_limits(self.inputs)
         positive, negative = np.maximum(self.weights, 0), np.minimum(self.weights, 0)
         return low @ positive + high @ negative, high @ positive + low @ negative
+
+
+@dataclass(frozen=True, eq=False)
+class FixedElementwise(FixedLayer):
+    """`Elementwise` in integers. A product's weight is the shift that aligns it with its sum."""
+
+    products: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_products(self.weights, self.products)
+
+    @property
+    def _weight_shape(self) -> tuple[float, int]:
+        terms = len(self.inputs) / max(len(self.finishes), 1) - self.products
+        return terms, len(self.finishes)
+
+    def terms(self, operand: Floats) -> Floats:
+        return elementwise_terms(operand, self.weights.shape, self.products)
+
+    @cached_property
+    def alignments(self) -> Codes:
+        """The part of each weight that needs no multiplier: 0 or a signed power of two.
+
+        Beside products, sums are so fine that the other terms' weights end in many zeros.
+        """
+        if not self.products:
+            return np.ones_like(self.weights)
+        bits = np.bitwise_or.reduce(self.weights, axis=1, keepdims=True)
+        is_product = np.arange(len(self.weights))[:, None] < self.products
+        return np.where(is_product, self.weights, (bits & -bits) * (self.weights != 0))
+
+    @cached_property
+    def mantissas(self) -> Codes:
+        """The rest of each weight."""
+        return self.weights // np.where(self.alignments, self.alignments, 1)
+
+    @cached_property
+    def weight_bits(self) -> int:
+        return signed_width(self.mantissas)
+
+    @cached_property
+    def term_limits(self) -> tuple[Codes, Codes]:
+        """The least and the most that each weight multiplies."""
+        a, b = factors_of(np.array(code_limits(self.inputs)), self.weights.shape)
+        b = np.concatenate([b, np.ones_like(a[:, self.products :])], axis=1)
+        corners = a[:, None] * b * (self.weights != 0)
+        return corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+
+    @cached_property
+    def product_limits(self) -> tuple[Codes, Codes]:
+        ends = np.multiply(self.term_limits, self.weights)
+        return ends.min(axis=0).sum(axis=0), ends.max(axis=0).sum(axis=0)

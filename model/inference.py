@@ -5,24 +5,23 @@ of summation. Wider layers use int64. Arrays here hold one column per sample, so
 differs by neuron is constant along numpy's inner loop.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .activations import Floats
-from .fixed_layer import FixedLayer
-from .formats import MAX_WIDTH, Codes, code_limits, round_half_up, steps
-from .network import row_blocks
+from .fixed_layer import FixedElementwise, FixedLayer
+from .formats import MAX_WIDTH, Codes, Format, code_limits, round_half_up, steps
+from .traversal import Array, Batch, answer_count, batches, outputs_of, walk
 from .units.heads import Head
 from .units.unit import Unit
-
-Array = NDArray[Any]
+from .wiring import Wiring
 
 
 class Stage(NamedTuple):
-    """The inputs, one layer or the head: its codes, and which of them overflowed."""
+    """A value's codes, and which of them overflowed. For the outputs: whether any value did."""
 
     codes: Array
     clipped: NDArray[np.bool_]
@@ -31,57 +30,79 @@ class Stage(NamedTuple):
 class Engine:
     """The layers of a `FixedNetwork`, prepared for speed."""
 
-    def __init__(self, layers: Sequence[FixedLayer], head: Head | None) -> None:
+    def __init__(
+        self,
+        layers: Sequence[FixedLayer],
+        head: Head | None,
+        wiring: Wiring,
+        inputs: Sequence[Format],
+    ) -> None:
         self._kernels = [_Kernel(layer) for layer in layers]
-        self._head = head
-        self._sizes = [len(layers[0].inputs), *(len(layer.finishes) for layer in layers)]
-        self._input_scale = 1 / steps(layers[0].inputs)[:, None]
-        self._input_limits = _limits(*code_limits(layers[0].inputs), np.float64)
+        self._head, self._wiring = head, wiring
+        self._input_scale = 1 / steps(inputs)[:, None]
+        self._input_limits = _limits(*code_limits(inputs), np.float64)
+        # A value is written straight into the buffer of a layer that reads just that, if any does.
+        self._homes = {
+            operand[0].value: index
+            for index, operand in enumerate(wiring.reads)
+            if operand == (wiring.whole(operand[0].value),) and not any(wiring.depths)
+        }
 
     def round_inputs(self, rows: Floats) -> Floats:
         """Input codes before saturation, one column per row of values."""
         return round_half_up(np.ascontiguousarray(rows.T), self._input_scale)
 
-    def trace(self, codes: Array) -> Iterator[Stage]:
-        """Every stage's result for columns of input codes, which may lie outside their formats."""
+    def trace(self, batch: Batch, codes: Array) -> list[Stage]:
+        """Every value and then the outputs, for input codes that may lie outside their formats."""
         held = np.clip(codes.astype(np.float64), *self._input_limits)
-        yield Stage(held, held != codes)
-        for kernel in self._kernels:
-            terms = np.ones((len(held) + 1, held.shape[1]), dtype=kernel.dtype)
-            terms[:-1] = held
-            held = kernel.round_sums(terms)
+        stages = [Stage(held, held != codes)]
+
+        def compute(index: int, operand: Array) -> Array:
+            kernel = self._kernels[index]
+            held = kernel.round_sums(kernel.terms(operand.T))
             clipped = (held < kernel.overflow_below) | (held > kernel.overflow_above)
-            kernel.finish(held)
-            yield Stage(held, clipped)
-        if self._head:
-            held = self._head(held.astype(np.int64))
-            yield Stage(held, np.zeros(held.shape, dtype=bool))
+            stages.append(Stage(kernel.finish(held), clipped))
+            return held.T
+
+        outputs = self._outputs(walk(self._wiring, batch, [held.T], compute, self._in_loops))
+        flags = (each.clipped.reshape(-1, outputs.shape[1]).any(axis=0) for each in stages)
+        return [*stages, Stage(outputs, np.any([*flags], axis=0, keepdims=True))]
 
     def predict(self, rows: Floats, output_steps: Floats) -> Floats:
         """The outputs alone, in blocks that stay in cache and in buffers that are reused."""
-        outputs = np.empty((len(rows), len(output_steps)))
-        dtypes = [kernel.dtype for kernel in self._kernels]
-        buffers: list[Array] = []
-        for block in row_blocks(len(rows), self._sizes):
-            count = block.stop - block.start
-            if not buffers or buffers[0].shape[1] != count:
-                # The last row stays 1: it brings the bias into the matrix product.
-                buffers = [
-                    np.ones((size + 1, count), dtype=dtype)
-                    for size, dtype in zip(self._sizes, [*dtypes, dtypes[-1]], strict=True)
-                ]
-            codes = self.round_inputs(rows[block])
-            buffers[0][:-1] = codes.clip(*self._input_limits, out=codes)
-            for kernel, terms, result in zip(self._kernels, buffers, buffers[1:], strict=False):
-                direct = result.dtype == kernel.dtype
-                codes = kernel.round_sums(terms, result[:-1] if direct else None)
-                kernel.finish(codes)
-                if not direct:
-                    result[:-1] = codes
-            if self._head:
-                codes = self._head(codes.astype(np.int64))
-            np.multiply(codes, output_steps[:, None], out=outputs[block].T)
+        outputs = np.empty((answer_count(rows), len(output_steps)))
+        buffers: dict[int, Array] = {}
+
+        def terms_of(index: int, samples: int) -> Array:
+            if index not in buffers or buffers[index].shape[1] != samples:
+                buffers[index] = self._kernels[index].buffer(samples)
+            return buffers[index]
+
+        def home(value: int, samples: int) -> Array | None:
+            return terms_of(self._homes[value], samples)[:-1] if value in self._homes else None
+
+        def compute(index: int, operand: Array) -> Array:
+            kernel, terms = self._kernels[index], terms_of(index, len(operand))
+            if operand.base is not terms:
+                terms[:-1] = operand.T
+            out = home(index + 1, len(operand))
+            out = out if out is not None and out.dtype == kernel.dtype else None
+            return kernel.finish(kernel.round_sums(terms, out)).T
+
+        for batch in batches(self._wiring, rows):
+            codes = self.round_inputs(batch.inputs)
+            codes.clip(*self._input_limits, out=codes)
+            values = walk(self._wiring, batch, [codes.T], compute, self._in_loops)
+            np.multiply(self._outputs(values), output_steps[:, None], out=outputs[batch.answers].T)
         return outputs
+
+    def _in_loops(self, index: int, operand: Array) -> Array:
+        kernel = self._kernels[index]
+        return kernel.finish(kernel.round_sums(kernel.terms(operand.T))).T
+
+    def _outputs(self, values: Sequence[Array]) -> Array:
+        scores = outputs_of(self._wiring, values).T
+        return self._head(scores.astype(np.int64)) if self._head else scores
 
 
 class _Kernel:
@@ -94,7 +115,7 @@ class _Kernel:
         formats = [finish.format for finish in layer.finishes]
         bits = max(reach.bit_length(), *(each.width for each in {*formats, *layer.outputs}))
         self.dtype: Any = np.float32 if bits <= 24 else np.float64 if bits <= 53 else np.int64
-        self._shifts = layer.shifts[:, None]
+        self._layer, self._shifts = layer, layer.shifts[:, None]
         matrix = np.column_stack([layer.weights.T, bias])
         if self.dtype is not np.int64:
             matrix = np.ldexp(matrix, -self._shifts)
@@ -113,9 +134,25 @@ class _Kernel:
             for unit, rows in neurons.items()
         ]
 
+    def buffer(self, samples: int) -> Array:
+        """For the operand. Its last row stays 1, which brings the bias into a matrix product."""
+        buffer = np.empty((len(self._layer.inputs) + 1, samples), dtype=self.dtype)
+        buffer[-1] = 1
+        return buffer
+
+    def terms(self, operand: Array) -> Array:
+        terms = self.buffer(operand.shape[1])
+        terms[:-1] = operand
+        return terms
+
     def round_sums(self, terms: Array, out: Array | None = None) -> Array:
         """Each neuron's sum, rounded to the step of its format but not yet saturated."""
-        sums = np.matmul(self._matrix, terms, out=out)
+        if isinstance(self._layer, FixedElementwise):
+            each = self._layer.terms(terms[:-1].T)
+            sums = np.einsum("stn,nt->ns", each, self._matrix[:, :-1], out=out)
+            sums += self._matrix[:, -1:]
+        else:
+            sums = np.matmul(self._matrix, terms, out=out)
         if self.dtype is not np.int64:
             return np.floor(sums, out=sums)
         sums >>= np.maximum(self._shifts, 0)
@@ -124,11 +161,12 @@ class _Kernel:
         sums <<= np.maximum(-self._shifts, 0)
         return sums
 
-    def finish(self, sums: Array) -> None:
+    def finish(self, sums: Array) -> Array:
         """Saturate rounded sums and apply the units, in place."""
         sums.clip(*self._limits, out=sums)
         for neurons, evaluate in self._units:
             sums[neurons] = evaluate(sums[neurons].astype(np.int64))
+        return sums
 
 
 def _limits(lowest: Codes, highest: Codes, dtype: Any) -> tuple[Any, Any]:

@@ -2,117 +2,162 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .activations import LINEAR, RELU, Activation, Floats, softmax
+from .activations import LINEAR, RELU, Activation, Floats, log_softmax, softmax
 from .errors import InputError
+from .layers import Elementwise, Layer
+from .traversal import (
+    Batch,
+    answer_count,
+    arranged,
+    batches,
+    outputs_of,
+    row_blocks,
+    walk,
+    whole_batch,
+)
+from .wiring import CHAIN, Wiring, picked, width_of
 
 MAX_PARAMETERS = 50_000_000
-MAX_LAYERS = 256
+MAX_LAYERS = 1024
 SCALING = ("input_offset", "input_scale", "output_scale", "output_offset")
-_BLOCK_VALUES = 1 << 17
-
-
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """`activation(x @ weights + bias)`, with weights of shape (inputs, neurons)."""
-
-    weights: Floats
-    bias: Floats
-    activation: Activation = LINEAR
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "weights", np.ascontiguousarray(self.weights, dtype=np.float64))
-        object.__setattr__(self, "bias", np.asarray(self.bias, dtype=np.float64))
-        object.__setattr__(self, "activation", Activation.parse(self.activation))
-        shape = self.weights.shape
-        if len(shape) != 2 or 0 in shape or self.bias.shape != shape[1:]:
-            raise InputError(
-                f"a layer needs weights of shape (inputs, neurons) and one bias per neuron, "
-                f"not {shape} and {self.bias.shape}"
-            )
-
-    @property
-    def is_identity(self) -> bool:
-        plain = self.activation == LINEAR and not self.bias.any()
-        return plain and np.array_equal(self.weights, np.eye(len(self.bias)))
-
-    @classmethod
-    def gain(cls, gains: Floats) -> "Layer":
-        """A layer that only multiplies each value by its gain."""
-        return cls(np.diag(gains), np.zeros(len(gains)))
+ENDINGS = {
+    "argmax": lambda scores: scores.argmax(axis=1, keepdims=True),
+    "log_softmax": log_softmax,
+}
 
 
 class Pass(NamedTuple):
-    """All that a network computes for some rows."""
+    """All that a network computes for a batch. Each array has a row for each of its samples."""
 
+    batch: Batch
+    operands: list[Floats]  # of each layer
     sums: list[Floats]  # of each layer, before its activation
-    values: list[Floats]  # the rows, then each layer's activations
-    outputs: Floats  # after any softmax
+    values: list[Floats]  # the inputs, then each layer's activations
+    outputs: Floats  # after any softmax or other ending
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Dense layers, and optionally a softmax after the last."""
+    """Layers in a chain, or as `wiring` joins them. A softmax or one of `ENDINGS` may follow."""
 
     layers: Sequence[Layer]
     softmax: bool = False
+    wiring: Wiring = CHAIN
+    ending: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layers", tuple(self.layers))
         if not self.layers:
             raise InputError("the model has no dense layer")
         check_size(self.parameter_count, len(self.layers))
-        for number, (before, after) in enumerate(pairwise(self.layers), 1):
-            if len(before.bias) != len(after.weights):
-                raise InputError(
-                    f"layer {number} has {len(before.bias)} neurons, "
-                    f"but layer {number + 1} takes {len(after.weights)} inputs"
-                )
+        shapes = [(layer.input_count, len(layer.bias)) for layer in self.layers]
+        object.__setattr__(self, "wiring", checked_wiring(self.wiring, shapes))
+        if self.ending and (self.softmax or self.ending not in ENDINGS):
+            raise InputError(f"a network ends in at most one of softmax, {', '.join(ENDINGS)}")
         for number, layer in enumerate(self.layers, 1):
             if not (np.isfinite(layer.weights).all() and np.isfinite(layer.bias).all()):
                 raise InputError(f"layer {number} has NaN or infinite parameters: train it again")
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The input count, then each layer's neuron count."""
-        return (len(self.layers[0].weights), *(len(layer.bias) for layer in self.layers))
+        """The inputs of one step, then each layer's neuron count."""
+        return self.wiring.sizes
+
+    @property
+    def ports(self) -> tuple[int, int]:
+        """How many inputs and outputs a vector has. An argmax chooses among those outputs."""
+        return self.wiring.ports
+
+    @property
+    def output_layers(self) -> Sequence[Layer]:
+        return self.layers[self.wiring.hidden_layers :]
 
     @property
     def parameter_count(self) -> int:
         return sum(layer.weights.size + layer.bias.size for layer in self.layers)
 
     @property
+    def macs(self) -> int:
+        """The multiplications for one vector. A weight of 0 needs none."""
+        counts = (int(np.count_nonzero(layer.weights)) for layer in self.layers)
+        return sum(count * self.wiring.runs(index) for index, count in enumerate(counts))
+
+    @property
     def gives_probabilities(self) -> bool:
-        return self.softmax or self.layers[-1].activation.name.startswith("sigmoid")
+        names = (layer.activation.name for layer in self.output_layers)
+        return self.softmax or all(name.startswith("sigmoid") for name in names)
 
     def rounded(self, stage: int, values: Floats) -> Floats:
         """The inputs (stage 0) or a layer's activations, after any rounding that the model has."""
         return values
 
-    def forward(self, rows: Floats, start: int = 0) -> Pass:
-        """The float forward pass. With `start`, the rows are the activations of that layer."""
-        sums, values = [], [self.rounded(start, rows)]
-        for stage, layer in enumerate(self.layers[start:], start + 1):
-            sums.append(values[-1] @ layer.weights)
-            sums[-1] += layer.bias
-            values.append(self.rounded(stage, layer.activation(sums[-1])))
-        return Pass(sums, values, softmax(values[-1]) if self.softmax else values[-1])
+    def forward(self, rows: Floats | Batch, known: Sequence[Floats] = ()) -> Pass:
+        """The float forward pass. `known` values, from the inputs on, are taken as they are."""
+        batch = rows if isinstance(rows, Batch) else whole_batch(self.wiring, rows)
+        operands, sums = [], []
+
+        def compute(index: int, operand: Floats) -> Floats:
+            operands.append(operand)
+            sums.append(self.layers[index].sums(operand))
+            return self.rounded(index + 1, self.layers[index].activation(sums[-1]))
+
+        def in_loops(index: int, operand: Floats) -> Floats:
+            return self.layers[index].activation(self.layers[index].sums(operand))
+
+        known = [self.rounded(*each) for each in enumerate(known or [batch.inputs])]
+        values = walk(self.wiring, batch, known, compute, in_loops)
+        outputs = outputs_of(self.wiring, values)
+        ending = softmax if self.softmax else self.ending and ENDINGS[self.ending]
+        return Pass(batch, operands, sums, values, ending(outputs) if ending else outputs)
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The outputs for one vector, or for one row per sample."""
-        rows = as_rows(x, self.sizes[0])
-        outputs = np.empty((len(rows), self.sizes[-1]))
-        for block in row_blocks(len(rows), self.sizes):
-            outputs[block] = self.forward(rows[block]).outputs
-        return outputs[0] if np.ndim(x) == 1 else outputs
+        """The outputs for one vector, or for one row per sample.
 
-    def without_softmax(self) -> "Network":
-        return replace(self, softmax=False)
+        With state, rows are consecutive steps from a state of zero, and `x` may also have the shape
+        (sequences, steps, inputs).
+        """
+        rows = as_rows(x, self.ports[0], self.wiring.stateful)
+        outputs = np.empty((answer_count(rows), 1 if self.ending == "argmax" else self.ports[1]))
+        for batch in batches(self.wiring, rows):
+            outputs[batch.answers] = self.forward(batch).outputs
+        return outputs[0] if np.ndim(x) == 1 else arranged(outputs, rows)
+
+    def without_ending(self) -> "Network":
+        """The network up to its scores."""
+        return replace(self, softmax=False, ending=None)
+
+    def followed_by(self, layer: Layer) -> "Network":
+        """With a layer that reads all the outputs, and gives the new ones."""
+        wiring = self.wiring.with_layer(self.wiring.output, len(layer.bias))
+        return replace(self, layers=[*self.layers, layer], wiring=wiring)
+
+    def with_steps(self, steps: int) -> "Network":
+        """On whole sequences of this many steps or, with 1, on a stream."""
+        return replace(self, wiring=replace(self.wiring, steps=steps))
+
+    def windowed(self, window: int) -> "Network":
+        """On a stream, whose last `window` steps are the inputs, oldest first."""
+        return replace(self, wiring=self.wiring.windowed(window))
+
+    def with_log_softmax_as_layers(self) -> "Network":
+        """The same function from layers alone, as log(e^a + e^b) is a + softplus(b - a)."""
+        if self.ending != "log_softmax":
+            return self
+        layers, wiring, operand = list(self.layers), self.wiring, self.wiring.output
+        partial = np.eye(self.ports[1])  # each column gives the log of some scores' summed powers
+        while (count := partial.shape[1]) > 1:
+            differences = partial[:, 1::2] - partial[:, : count - 1 : 2]
+            layers.append(Layer(differences, np.zeros(count // 2), Activation("softplus")))
+            wiring = wiring.with_layer(operand, count // 2)
+            operand += wiring.output
+            partial = np.vstack([partial[:, ::2], np.eye(count // 2, -(-count // 2))])
+        layers.append(Layer(np.eye(len(partial), self.ports[1]) - partial, np.zeros(self.ports[1])))
+        return Network(layers, wiring=wiring.with_layer(operand, self.ports[1]))
 
     def scaled(
         self,
@@ -121,24 +166,64 @@ class Network:
         output_scale: ArrayLike = 1,
         output_offset: ArrayLike = 0,
     ) -> "Network":
-        """The network `self((x - input_offset) * input_scale) * output_scale + output_offset`."""
-        offset = per_port(input_offset, self.sizes[0], "input offset")
-        scale = per_port(input_scale, self.sizes[0], "input scale")
-        gain = per_port(output_scale, self.sizes[-1], "output scale")
-        level = per_port(output_offset, self.sizes[-1], "output offset")
-        first, *rest = self.layers
-        weights = first.weights * scale[:, None]
-        layers = [Layer(weights, first.bias - offset @ weights, first.activation), *rest]
-        if (gain != 1).any() or level.any():
-            if self.softmax:
-                raise InputError("probabilities cannot be scaled: drop the output scale and offset")
-            last = layers[-1]
-            passes_relu = last.activation == RELU and gain.min() > 0 and not level.any()
-            if last.activation == LINEAR or passes_relu:
-                layers[-1] = Layer(last.weights * gain, last.bias * gain + level, last.activation)
-            else:
-                layers.append(Layer(np.diag(gain), level))
+        """The network `self((x - input_offset) * input_scale) * output_scale + output_offset`.
+
+        All steps of a sequence are scaled alike, and the state is zero in the model's own units.
+        """
+        offset = per_step(input_offset, self.wiring, "input offset")
+        scale = per_step(input_scale, self.wiring, "input scale")
+        gain = per_port(output_scale, self.ports[1], "output scale")
+        level = per_port(output_offset, self.ports[1], "output offset")
+        network = self._after_scaling(offset, scale) if offset.any() or (scale != 1).any() else self
+        return network._before_scaling(gain, level) if level.any() or (gain != 1).any() else network
+
+    def _after_scaling(self, offset: Floats, scale: Floats) -> "Network":
+        wiring, layers = self.wiring, list(self.layers)
+        offsets = [offset, *map(np.zeros, self.sizes[1:])]
+        scales = [scale, *map(np.ones, self.sizes[1:])]
+        reads_before_start = any(
+            tap.value == 0 and tap.delay >= (1 if index < wiring.stepped_layers else wiring.steps)
+            for index, tap in wiring.taps()
+        )
+        for index in wiring.readers(0):
+            shift, gain = (np.array(picked(wiring.reads[index], x)) for x in (offsets, scales))
+            in_product = (((gain != 1) | (shift != 0)) & layers[index].factors).any()
+            if in_product or (reads_before_start and offset.any()):
+                first = Elementwise(scale[None], -offset * scale)
+                return replace(self, layers=[first, *self.layers], wiring=wiring.with_input_layer())
+            layers[index] = layers[index].after_scaling(shift, gain)
         return replace(self, layers=layers)
+
+    def _before_scaling(self, gain: Floats, level: Floats) -> "Network":
+        if self.softmax or self.ending:
+            what = "classes" if self.ending == "argmax" else "probabilities"
+            raise InputError(f"{what} cannot be scaled: drop the output scale and offset")
+        layers, start = list(self.layers[: self.wiring.hidden_layers]), 0
+        for layer in self.output_layers:
+            times, plus = (each[start : start + len(layer.bias)] for each in (gain, level))
+            start += len(layer.bias)
+            passes_relu = layer.activation == RELU and times.min() > 0 and not plus.any()
+            passes = (layer.activation == LINEAR or passes_relu) and not layer.factors.any()
+            if not passes and (plus.any() or (times != 1).any()):
+                return self.followed_by(Layer(np.diag(gain), level))
+            layers.append(
+                replace(layer, weights=layer.weights * times, bias=layer.bias * times + plus)
+            )
+        return replace(self, layers=layers)
+
+
+def checked_wiring(wiring: Wiring, shapes: Sequence[tuple[int, int]]) -> Wiring:
+    """The wiring of layers with these counts of inputs and neurons. A chain follows from them."""
+    if wiring.is_chain:
+        wiring = Wiring.chain([shapes[0][0], *(neurons for _, neurons in shapes)])
+    if wiring.sizes[1:] != tuple(neurons for _, neurons in shapes):
+        raise InputError("the wiring is for layers of other sizes")
+    for index, (operand, (inputs, _)) in enumerate(zip(wiring.reads, shapes, strict=True)):
+        if (given := width_of(operand)) != inputs:
+            source = f"layer {index} has {given} neurons"
+            source = source if wiring.is_chain else f"the wiring gives {given} values"
+            raise InputError(f"{source}, but layer {index + 1} takes {inputs} inputs")
+    return wiring
 
 
 def check_size(parameters: int, layers: int = 1) -> None:
@@ -146,7 +231,7 @@ def check_size(parameters: int, layers: int = 1) -> None:
     if parameters > MAX_PARAMETERS:
         raise InputError(f"{parameters:,} parameters are past the limit of {MAX_PARAMETERS:,}")
     if layers > MAX_LAYERS:
-        raise InputError(f"{layers:,} layers are past the limit of {MAX_LAYERS}")
+        raise InputError(f"{layers:,} layers are past the limit of {MAX_LAYERS:,}")
 
 
 def per_port(values: ArrayLike, count: int, what: str) -> Floats:
@@ -159,25 +244,31 @@ def per_port(values: ArrayLike, count: int, what: str) -> Floats:
     return np.broadcast_to(array, count)
 
 
-def as_rows(x: ArrayLike, columns: int) -> Floats:
-    """`x` as a matrix of finite numbers with `columns` columns, not copied if it is one."""
+def per_step(values: ArrayLike, wiring: Wiring, what: str) -> Floats:
+    """The same for the inputs of one step. They may also be repeated for a whole sequence."""
+    array, count = np.ravel(values), wiring.sizes[0]
+    if len(array) == wiring.ports[0] and (array.reshape(-1, count) == array[:count]).all():
+        array = array[:count]
+    return per_port(array, count, what)
+
+
+def as_rows(x: ArrayLike, columns: int, sequences: bool = False) -> Floats:
+    """`x` as a matrix of finite numbers with `columns` columns, not copied if it is one.
+
+    With `sequences`, it may also be a stack of such matrices.
+    """
     rows = np.atleast_2d(np.asarray(x))
     if rows.dtype.kind not in "fiub":
         raise InputError(f"the data must be real numbers, not {rows.dtype}")
-    if rows.ndim != 2 or rows.shape[1] != columns:
+    if rows.ndim > 2 + sequences or rows.shape[-1] != columns:
         raise InputError(f"the network takes rows of {columns} inputs, not shape {np.shape(x)}")
-    for block in row_blocks(len(rows), [columns]):
-        finite = np.isfinite(rows[block])
+    flat = rows.reshape(-1, columns)
+    for block in row_blocks(len(flat), [columns]):
+        finite = np.isfinite(flat[block])
         if not finite.all():
             row, column = np.argwhere(~finite)[0]
             raise InputError(
                 f"row {block.start + row + 1}, column {column + 1} is "
-                f"{rows[block][row, column]}: remove or fill in that row"
+                f"{flat[block][row, column]}: remove or fill in that row"
             )
     return rows
-
-
-def row_blocks(count: int, sizes: Sequence[int]) -> list[slice]:
-    """Slices of `count` rows, each small enough that a layer's values stay in cache."""
-    step = max(_BLOCK_VALUES // max(sizes), 128)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

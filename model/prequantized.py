@@ -74,6 +74,8 @@ class QuantizedNetwork(Network):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.wiring.is_chain:
+            raise InputError(f"a quantised model must be one chain of layers: {FLOAT_CURE}")
         for index in sorted({*self.trained, *range(len(self.roundings) - 1)}):
             weights = self.layers[index].weights
             codes = np.ldexp(weights, fraction_bits(weights))

@@ -17,19 +17,21 @@ import numpy as np
 from .activations import Activation
 from .errors import InputError
 from .fixed import Capacity, FixedNetwork
-from .fixed_layer import Finish, FixedLayer
+from .fixed_layer import Finish, FixedElementwise, FixedLayer
 from .formats import Format
-from .network import Layer, Network
+from .layers import Elementwise, Layer
+from .network import Network
 from .prequantized import QuantizedNetwork, Rounding
 from .units.heads import Argmax, Softmax
 from .units.plan import PlanUnit
 from .units.unit import Mirror, Ramp, SegmentUnit, SlopeProduct
+from .wiring import Tap, Wiring
 
 _CLASSES: dict[str, Any] = {
     each.__name__: each
     for each in (
-        *(Network, Layer, Activation, QuantizedNetwork, Rounding),
-        *(FixedNetwork, FixedLayer, Finish, Capacity, Format, Argmax, Softmax),
+        *(Network, Layer, Elementwise, Activation, QuantizedNetwork, Rounding, Wiring, Tap),
+        *(FixedNetwork, FixedLayer, FixedElementwise, Finish, Capacity, Format, Argmax, Softmax),
         *(SegmentUnit, PlanUnit, SlopeProduct, Mirror, Ramp),
     )
 }

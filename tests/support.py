@@ -14,6 +14,7 @@ from neurofab.hw import Design
 from neurofab.model import (
     Activation,
     Finish,
+    FixedElementwise,
     FixedLayer,
     FixedNetwork,
     Format,
@@ -49,30 +50,56 @@ def verify_plan(plan, folder, vectors=40, simulator="icarus"):
     design, source = Design("core", plan), folder / "core.v"
     interface = design.interface
     source.write_text(design.verilog())
-    reference = FloatReference(random_rows(50, plan.network.sizes[0]), None, 0)
+    reference = FloatReference(random_rows(50, plan.network.ports[0]), None, 0)
     return verify_network(plan.network, interface, [source], reference, simulator, vectors)
 
 
 def plain_integers(fixed, codes):
-    """One vector's layer outputs and overflow flag, in Python integers and with no numpy."""
-    values = [
-        min(max(int(code), each.min_code), each.max_code)
-        for code, each in zip(codes, fixed.input_formats, strict=True)
-    ]
-    overflow = values != [int(code) for code in codes]
-    for layer in fixed.layers:
-        outputs = []
-        for weights, bias, finish in zip(
-            layer.weights.T.tolist(), layer.bias.tolist(), layer.finishes, strict=True
-        ):
-            total = bias + sum(w * v for w, v in zip(weights, values, strict=True))
-            code = math.floor(total / Fraction(2) ** finish.shift + Fraction(1, 2))
-            low, high = 0 if finish.rectifies else finish.format.min_code, finish.format.max_code
-            overflow |= (code < low and finish.flags_low) or (code > high and finish.flags_high)
-            code = min(max(code, low), high)
-            outputs.append(int(finish.unit(code)) if finish.unit else code)
-        values = outputs
-    return values, overflow
+    """One vector's outputs before any head, and its overflow flag."""
+    return plain_sequence(fixed, [codes])[0]
+
+
+def plain_sequence(fixed, vectors):
+    """The same for each of some vectors in turn, in Python integers and with no numpy."""
+    wiring, answers, history, faults = fixed.wiring, [], [], []
+    for vector in vectors:
+        history, overflow = history if wiring.stateful else [], False
+        for step in range(wiring.steps):
+            codes = [int(code) for code in vector[step * wiring.sizes[0] :][: wiring.sizes[0]]]
+            pairs = zip(codes, fixed.step_formats, strict=True)
+            history.append([[min(max(code, x.min_code), x.max_code) for code, x in pairs]])
+            overflow |= history[-1][0] != codes
+            count = len(fixed.layers) if step == wiring.steps - 1 else wiring.stepped_layers
+            for layer, taps in zip(fixed.layers[:count], wiring.reads, strict=False):
+                operand = [
+                    history[-1 - tap.delay][tap.value][k] if tap.delay < len(history) else 0
+                    for tap in taps
+                    for k in range(tap.start, tap.stop)
+                ]
+                outputs, clipped = _plain_layer(layer, operand)
+                history[-1].append(outputs)
+                overflow |= clipped
+        faults.append(overflow)
+        lasts = wiring.memory if wiring.stateful else 0
+        flag = any(faults if lasts is None else faults[-1 - lasts :])
+        answers.append(([c for value in history[-1][-wiring.output_layers :] for c in value], flag))
+    return answers
+
+
+def _plain_layer(layer, operand):
+    outputs, overflow, count = [], False, len(layer.finishes)
+    for neuron, finish in enumerate(layer.finishes):
+        weights, terms = layer.weights[:, neuron].tolist(), operand
+        if isinstance(layer, FixedElementwise):
+            own = operand[neuron::count]
+            terms = [a * b for a, b in zip(own, own[len(weights) :] + [1] * len(own), strict=False)]
+        total = int(layer.bias[neuron]) + sum(w * x for w, x in zip(weights, terms, strict=False))
+        code = math.floor(total / Fraction(2) ** finish.shift + Fraction(1, 2))
+        low, high = 0 if finish.rectifies else finish.format.min_code, finish.format.max_code
+        overflow |= (code < low and finish.flags_low) or (code > high and finish.flags_high)
+        code = min(max(code, low), high)
+        outputs.append(int(finish.unit(code)) if finish.unit else code)
+    return outputs, overflow
 
 
 @st.composite

@@ -10,6 +10,7 @@ from ...model.activations import Floats
 from ...model.fixed import FixedNetwork
 from ...model.formats import Codes, Format, code_limits
 from ...model.network import Network
+from ...model.traversal import whole_batch
 
 RANGE_BINS = 64
 _LEAST_ROWS, _MOST_ROWS = 32, 2000
@@ -50,21 +51,23 @@ def trace_stages(
     """
     fixed = judged(fixed)
     rows = _thinned(rows, network)
-    codes = [stage.codes.T for stage in fixed.engine.trace(fixed.engine.round_inputs(rows))]
+    batch = whole_batch(fixed.wiring, rows)
+    stages = fixed.engine.trace(batch, fixed.engine.round_inputs(batch.inputs))
+    codes = [stage.codes.T for stage in stages]
 
     worst = None if fixed.logits else int(np.argmin([x.sqnr_db for x in comparison.outputs]))
     columns = slice(None) if worst is None else [worst]
     reference = network.forward(rows).outputs
     actual = fixed.decode(codes[-1])
     code_steps = stage_steps(fixed)
-    passes = (network.forward(codes[n] * step, start=n) for n, step in enumerate(code_steps))
+    known = [each * step for each, step in zip(codes, code_steps, strict=False)]
+    passes = (network.forward(rows, known[: n + 1]) for n in range(len(known)))
     results = [each.outputs[:, columns] for each in passes]
     names = [stage.name for stage in comparison.layers]
     if fixed.head:
         results.append(actual[:, columns])
         names.append("softmax")
-    formats = [fixed.input_formats, *(layer.outputs for layer in fixed.layers)]
-    values = map(_stage_values, comparison.layers, codes, formats, code_steps)
+    values = map(_stage_values, comparison.layers, codes, fixed.formats, code_steps)
     sources = _sources(names, reference[:, columns], results)
     return Stages(len(rows), reference, actual, worst, list(values), sources)
 

@@ -183,7 +183,9 @@ class Signal:
         if not self.is_plain:
             signal = signal.activated(LINEAR)
         if self.roundings or self.trained:
-            return QuantizedNetwork(signal.layers, self.softmax, self.roundings, self.trained)
+            return QuantizedNetwork(
+                signal.layers, self.softmax, roundings=self.roundings, trained=self.trained
+            )
         return Network(signal.layers, self.softmax)
 
     def _per_value(self, values: Floats | float) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..activations import Floats
 from ..fixed import FixedNetwork
-from ..network import row_blocks
 from .promise.spans import Span
 
 _ATTEMPTS = 6
@@ -31,8 +30,7 @@ def without_overflow(
 def _widened(fixed: FixedNetwork, sums: list[Span], given: Sequence[Floats]) -> list[Span]:
     spans = list(sums)
     for rows in given:
-        for block in row_blocks(len(rows), fixed.sizes):
-            stages = list(fixed.engine.trace(fixed.engine.round_inputs(rows[block])))
+        for _, stages in fixed.traces(rows):
             taken = ~stages[0].clipped.any(axis=0)
             for index, layer in enumerate(fixed.layers):
                 clipped = stages[index + 1].clipped & taken

@@ -117,9 +117,9 @@ def reference_network(network: Network, options: QuantizeOptions) -> Network:
     if network.softmax and options.output == "values":
         return network
     if options.output == "argmax":
-        return network.without_softmax()
+        return network.without_ending()
     pinned = _pinned(options.output_format, network.sizes[-1], "output format")
-    return with_output_layer_for(network.without_softmax(), pinned)
+    return with_output_layer_for(network.without_ending(), pinned)
 
 
 def _shared(formats: Formats) -> Format:

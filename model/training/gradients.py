@@ -1,45 +1,53 @@
 """Backpropagation, written once for the trainer and the quantiser."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..activations import LINEAR, Floats
-from ..network import Layer, Network
+from ..network import Network, Pass
+from ..traversal import walk_back
+
+
+class Gradient(NamedTuple):
+    """A quantity's derivatives, with a row for each sample, as in the `Pass`."""
+
+    by_sums: list[Floats]  # of each layer
+    by_values: list[Floats]  # the inputs, then each layer's activations
 
 
 def backpropagate(
-    layers: Sequence[Layer], sums: Sequence[Floats], last: Floats, direct: Sequence[Floats] = ()
-) -> list[Floats]:
-    """A quantity's derivative by each layer's sums, from `last`, that by the last layer's.
+    network: Network,
+    run: Pass,
+    by_outputs: Floats,
+    direct: Sequence[Floats] = (),
+    at_sums: bool = False,
+    to_inputs: bool = True,
+) -> Gradient:
+    """From a derivative by the output layers' values or, `at_sums`, by their sums.
 
-    `sums` are those of a forward pass. `last` may have leading axes, one for each quantity.
-    `direct` is for a quantity that also reads the earlier layers' sums themselves.
+    `direct` is for a quantity that also reads each layer's sums themselves. Without `to_inputs`,
+    the derivative by the inputs is left incomplete.
     """
-    deltas = [last]
-    for index in range(len(layers) - 1, 0, -1):
-        by_values = deltas[-1] @ layers[index].weights.T
-        deltas.append(through(layers[index - 1], sums[index - 1], by_values))
-        if direct:
-            deltas[-1] += direct[index - 1]
-    return deltas[::-1]
+    wiring, by_sums = network.wiring, list(map(np.empty_like, run.sums))
 
+    def pull(index: int, delta: Floats, samples: slice) -> Floats | None:
+        layer = network.layers[index]
+        if layer.activation != LINEAR and not (at_sums and index >= wiring.hidden_layers):
+            delta = delta * layer.activation.derivative(run.sums[index][samples])
+        by_sums[index][samples] = delta = delta + direct[index][samples] if direct else delta
+        if to_inputs or any(tap.value for tap in wiring.reads[index]):
+            return layer.by_operand(run.operands[index][samples], delta)
+        return None
 
-def through(layer: Layer, sums: Floats, by_values: Floats) -> Floats:
-    """From a derivative by a layer's values to that by its sums."""
-    return (
-        by_values if layer.activation == LINEAR else by_values * layer.activation.derivative(sums)
-    )
+    return Gradient(by_sums, walk_back(wiring, run.batch, by_outputs, pull))
 
 
 def through_softmax(probabilities: Floats, by_them: Floats) -> Floats:
     """From a derivative by the probabilities to that by the logits."""
     return probabilities * (by_them - np.vecdot(by_them, probabilities)[:, None])
-
-
-def by_inputs(layers: Sequence[Layer], deltas: Sequence[Floats]) -> list[Floats]:
-    """From the derivatives by each layer's sums to those by what it takes."""
-    return [delta @ layer.weights.T for delta, layer in zip(deltas, layers, strict=True)]
 
 
 class Parameters:
@@ -57,12 +65,13 @@ class Parameters:
             return list(zip(shaped[::2], shaped[1::2], strict=True))
 
         pairs = zip(views(self.values), network.layers, strict=True)
-        layers = [Layer(*view, layer.activation) for view, layer in pairs]
-        self.network = Network(layers, network.softmax)
+        layers = [replace(layer, weights=weights, bias=bias) for (weights, bias), layer in pairs]
+        self.network = Network(layers, network.softmax, network.wiring)
         self._gradients = views(self.gradient)
 
-    def set_gradient(self, inputs: Sequence[Floats], deltas: Sequence[Floats]) -> None:
-        """From each layer's input rows, and the loss's derivative by its sums."""
-        for (weights, bias), rows, delta in zip(self._gradients, inputs, deltas, strict=True):
-            np.matmul(rows.T, delta, out=weights)
+    def set_gradient(self, operands: Sequence[Floats], by_sums: Sequence[Floats]) -> None:
+        """From each layer's operand, and the loss's derivative by its sums."""
+        parts = zip(self.network.layers, self._gradients, operands, by_sums, strict=True)
+        for layer, (weights, bias), operand, delta in parts:
+            layer.by_weights(operand, delta, weights)
             np.add.reduce(delta, axis=0, out=bias)

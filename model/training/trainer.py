@@ -11,7 +11,7 @@ from ..activations import Activation, Floats, softplus
 from ..errors import CheckFailed, InputError
 from ..network import Layer, Network, check_size
 from ..progress import progress_bar
-from .gradients import Parameters, backpropagate, through, through_softmax
+from .gradients import Parameters, backpropagate, through_softmax
 
 OPTIMIZERS = ("momentum", "adam")
 LOSSES = ("squared", "cross-entropy")
@@ -62,18 +62,18 @@ def initial_network(
 def loss_and_gradient(parameters: Parameters, x: Floats, targets: Floats, loss: str) -> float:
     """The loss, summed over the rows. Its mean's gradient is left in `parameters.gradient`."""
     network = parameters.network
-    sums, values, y = network.forward(x)
+    run = network.forward(x)
+    y = run.outputs
     delta: Floats = y - targets
     if loss == "squared":
         total = 0.5 * np.vdot(delta, delta)
         delta = through_softmax(y, delta) if network.softmax else delta
-        delta = through(network.layers[-1], sums[-1], delta)
     elif network.softmax:
         total = -float(np.vdot(targets, np.log(np.maximum(y, 1e-300))))
     else:  # on sigmoid outputs, whose slope cancels
-        total = (softplus(sums[-1]) - targets * sums[-1]).sum()
-    deltas = backpropagate(network.layers, sums, delta / len(x))
-    parameters.set_gradient(values[:-1], deltas)
+        total = (softplus(run.sums[-1]) - targets * run.sums[-1]).sum()
+    found = backpropagate(network, run, delta / len(x), at_sums=loss != "squared", to_inputs=False)
+    parameters.set_gradient(run.operands, found.by_sums)
     return float(total)
 
 

@@ -62,7 +62,7 @@ def test_predict_does_not_overwrite_its_data(digits, tmp_path, capsys):
 
 def test_compare_agrees_with_a_direct_calculation(digits, capsys):
     status, result = run(capsys, "compare", digits, "--data", DATA)
-    logits = load(MODEL).without_softmax().predict(TABLE[:, :64])
+    logits = load(MODEL).without_ending().predict(TABLE[:, :64])
     fixed = BuildFolder(digits).fixed.predict(TABLE[:, :64])
     db = 10 * np.log10(logits.var(axis=0).sum() / ((fixed - logits) ** 2).mean(axis=0).sum())
     assert status == 0 and result["sqnr_db"] == pytest.approx(db)

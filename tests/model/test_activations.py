@@ -17,6 +17,12 @@ FORMULAS = {
     "elu": lambda x: x if x > 0 else math.exp(x) - 1,
     "silu": lambda x: x / (1 + math.exp(-x)),
     "hardtanh": lambda x: max(-1, min(x, 1)),
+    "gelu": lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
+    "gelu_tanh": lambda x: x * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+    "mish": lambda x: x * math.tanh(math.log(1 + math.exp(x))),
+    "hardswish": lambda x: x * max(0, min(x + 3, 6)) / 6,
+    "softsign": lambda x: x / (1 + abs(x)),
+    "selu": lambda x: 1.0507009873554805 * (x if x > 0 else 1.6732632423543772 * math.expm1(x)),
 }
 X = np.linspace(-12, 12, 100)  # misses the kinks
 
@@ -47,6 +53,6 @@ def test_names_and_alphas():
     names = [Activation(each).name for each in ("Identity", "LOGISTIC", "lrelu", "Leaky-ReLU")]
     assert names == ["linear", "sigmoid", "leaky_relu", "leaky_relu"]
     assert Activation.parse("lrelu:0.25")(-4) == -1
-    for text in ("lrelu:0", "lrelu:1", "relu:0.5", "elu:x", "gelu"):
+    for text in ("lrelu:0", "lrelu:1", "relu:0.5", "elu:x", "geglu"):
         with pytest.raises(InputError):
             Activation.parse(text)

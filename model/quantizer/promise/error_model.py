@@ -7,7 +7,7 @@ from ...fixed import FixedNetwork
 from ...fixed_layer import FixedLayer
 from ...formats import Codes, code_limits, steps
 from ...network import Layer, Network, Pass
-from ...training.gradients import backpropagate, by_inputs, through, through_softmax
+from ...training.gradients import Gradient, backpropagate, through_softmax
 from ...units.heads import Softmax
 from .spans import Span
 
@@ -37,9 +37,7 @@ class ErrorModel:
         """The largest error near each row, or -1 where the flag would be raised."""
         twin = self._twin.forward(rows)
         errors = self._outputs.clip(twin.outputs) - self._network.forward(rows).outputs
-        deltas = _deltas(self._twin, twin, outputs)
-        by_values = by_inputs(self._twin.layers, deltas)
-        by_values.append(_by_last_values(self._twin, twin, outputs))
+        deltas, by_values = _gradient(self._twin, twin, outputs)
         # The caller chooses how the inputs round, so they can all do their worst at once.
         certain = np.abs(by_values[0]) @ self._input_noise
         if isinstance(head := self._fixed.head, Softmax):
@@ -54,12 +52,12 @@ class ErrorModel:
 
     def ascent(self, rows: Floats, outputs: Codes) -> Floats:
         """The direction in which the smooth error grows or, from a flagged row, the way back."""
-        sums, signs, ours, theirs = self._slopes(rows, outputs)
+        twin, signs, ours, theirs = self._slopes(rows, outputs)
         slope = signs * (ours - theirs)
-        excesses, flagged = self._excesses(sums)
+        excesses, flagged = self._excesses(twin.sums)
         if flagged.any():
-            delta = backpropagate(self._twin.layers, sums, excesses[-1], excesses)[0]
-            slope[flagged] = -delta[flagged] @ self._twin.layers[0].weights.T
+            outwards = backpropagate(self._twin, twin, np.zeros_like(twin.outputs), excesses)
+            slope[flagged] = -outwards.by_values[0][flagged]
         return slope
 
     def worst_rounding(self, rows: Floats, outputs: Codes) -> Floats:
@@ -67,16 +65,16 @@ class ErrorModel:
         _, signs, _, theirs = self._slopes(rows, outputs)
         return -signs * np.sign(theirs)
 
-    def _slopes(self, rows: Floats, outputs: Codes) -> tuple[list[Floats], Floats, Floats, Floats]:
-        """The twin's sums and error signs, then its and the network's slopes by the inputs."""
+    def _slopes(self, rows: Floats, outputs: Codes) -> tuple[Pass, Floats, Floats, Floats]:
+        """The twin's pass and error signs, then its and the network's slopes by the inputs."""
         networks = (self._twin, self._network)
         twin, true = passes = [each.forward(rows) for each in networks]
         ours, theirs = (
-            _deltas(network, run, outputs)[0] @ network.layers[0].weights.T
+            _gradient(network, run, outputs).by_values[0]
             for network, run in zip(networks, passes, strict=True)
         )
         errors = np.take_along_axis(twin.outputs - true.outputs, outputs[:, None], axis=1)
-        return twin.sums, np.where(errors < 0, -1.0, 1.0), ours, theirs
+        return twin, np.where(errors < 0, -1.0, 1.0), ours, theirs
 
     def _excesses(self, sums: list[Floats]) -> tuple[list[Floats], Floats]:
         """How far each sum is past a flagged limit, and the rows in which any is."""
@@ -84,15 +82,11 @@ class ErrorModel:
         return found, np.count_nonzero(np.hstack(found), axis=1) > 0
 
 
-def _by_last_values(network: Network, run: Pass, outputs: Codes) -> Floats:
-    chosen = (np.arange(network.sizes[-1]) == outputs[:, None]).astype(np.float64)
-    return through_softmax(run.outputs, chosen) if network.softmax else chosen
-
-
-def _deltas(network: Network, run: Pass, outputs: Codes) -> list[Floats]:
-    """The derivative of each row's output by each layer's sums."""
-    last = through(network.layers[-1], run.sums[-1], _by_last_values(network, run, outputs))
-    return backpropagate(network.layers, run.sums, last)
+def _gradient(network: Network, run: Pass, outputs: Codes) -> Gradient:
+    """Of each row's output."""
+    chosen = (np.arange(network.ports[1]) == outputs[:, None]).astype(np.float64)
+    by_scores = through_softmax(run.outputs, chosen) if network.softmax else chosen
+    return backpropagate(network, run, by_scores)
 
 
 def _unrounded(layer: FixedLayer) -> Layer:

@@ -7,7 +7,7 @@ import numpy as np
 from ...activations import Floats
 from ...formats import Codes
 from ...network import Network
-from ...training.gradients import Parameters, backpropagate, by_inputs, through
+from ...training.gradients import Gradient, Parameters, backpropagate
 
 # Turns output errors, a row each, into those that count. It is linear and symmetric in each row.
 Weigh = Callable[[Floats], Floats]
@@ -36,13 +36,14 @@ class Student:
 
     def evaluate(self) -> float:
         """Run the network as it is now. All else here uses this run."""
-        self.sums, (*self.inputs, last), _ = self.network.forward(self._rows)
-        self.errors = self._weigh(last - self._wanted)
+        self._run = self.network.forward(self._rows)
+        self.inputs = self._run.operands
+        self.errors = self._weigh(self._run.outputs - self._wanted)
         return float(np.vdot(self.errors, self.errors)) / len(self._rows)
 
     def gradient(self) -> Floats:
         """Of half the loss."""
-        deltas = self._by_sums(self.errors / len(self._rows))
+        deltas = self._pulled(self.errors / len(self._rows)).by_sums
         self._parameters.set_gradient(self.inputs, deltas)
         return self._parameters.gradient
 
@@ -51,12 +52,12 @@ class Student:
 
         Its square is on average that of all outputs together, at the cost of a single one.
         """
-        return self._by_sums(self._rng.choice([-1.0, 1.0], self.errors.shape))
+        return self._probed().by_sums
 
     def sensitivities(self) -> list[Floats]:
         """The loss for a unit of noise on each input, and then on each layer's outputs."""
-        by_values = by_inputs(self.network.layers, self.probe())
-        by_values.append(self._weigh(self._rng.choice([-1.0, 1.0], self.errors.shape)))
+        by_values = self._probed().by_values
+        by_values[-1] = self._weigh(self._rng.choice([-1.0, 1.0], self.errors.shape))
         return [(each**2).mean(axis=0) for each in by_values]
 
     def diagonal(self, probe: list[Floats]) -> Floats:
@@ -77,7 +78,8 @@ class Student:
             np.multiply(inputs[input_rows[index]], deltas[delta_rows[index]], out=row)
         return jacobian @ jacobian.T / len(self._rows)
 
-    def _by_sums(self, by_errors: Floats) -> list[Floats]:
-        layers = self.network.layers
-        last = through(layers[-1], self.sums[-1], self._weigh(by_errors))
-        return backpropagate(layers, self.sums, last)
+    def _probed(self) -> Gradient:
+        return self._pulled(self._rng.choice([-1.0, 1.0], self.errors.shape))
+
+    def _pulled(self, by_errors: Floats) -> Gradient:
+        return backpropagate(self.network, self._run, self._weigh(by_errors))
