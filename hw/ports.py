@@ -18,6 +18,7 @@ class Port:
     formats: Sequence[Format]
     lanes: int
     given_lane_bits: int | None = None  # by a bus, or by a stored build
+    clears: bool = False  # it has a pin that clears the core's state
 
     @cached_property
     def lane_bits(self) -> int:

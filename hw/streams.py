@@ -11,18 +11,21 @@ from .logic import count_round, fields, lookup, resized, saturate, select, wire
 from .ports import Port
 
 
-def beat_stream(lanes: int, width: int) -> stream.Signature:
+def beat_stream(lanes: int, width: int, clears: bool = False) -> stream.Signature:
     """A stream inside a core. A beat has `lanes` signed codes side by side.
 
     `overflow` and `dropped` (the packet ended early) count on a vector's last beat. After a layer,
-    `dropped` is also set on every beat.
+    `dropped` is also set on every beat. Where there is state, `clear` is set on every beat of a
+    step that begins with none.
     """
     members = {"data": lanes * width, "last": 1, "overflow": 1, "dropped": 1}
-    return stream.Signature(data.StructLayout(members))
+    return stream.Signature(data.StructLayout(members | {"clear": 1} if clears else members))
 
 
 def input_stream(port: Port) -> stream.Signature:
-    return stream.Signature(data.StructLayout({"data": port.lanes * port.lane_bits, "last": 1}))
+    """With state, `clear` in a vector's first beat clears it before that step."""
+    members = {"data": port.lanes * port.lane_bits, "last": 1}
+    return stream.Signature(data.StructLayout(members | {"clear": 1} if port.clears else members))
 
 
 def output_stream(port: Port) -> stream.Signature:
@@ -51,13 +54,15 @@ class Ingress(wiring.Component):
     Ports:
         `i`: the beats of `port`.
         `o`: their codes. A packet that ends early is padded to full length and marked as dropped.
+            A vector of several `steps` leaves as one for each, and the first has `clear`.
         `hold`: while it is high, no new vector begins.
         `admits`: pulses when one does.
     """
 
-    def __init__(self, port: Port, interval: int) -> None:
-        self._port, self._interval = port, interval
-        i, o = input_stream(port), beat_stream(port.lanes, port.code_width)
+    def __init__(self, port: Port, interval: int, steps: int = 1) -> None:
+        self._port, self._interval, self._steps = port, interval, steps
+        i = input_stream(port)
+        o = beat_stream(port.lanes, port.code_width, port.clears or steps > 1)
         super().__init__({"i": In(i), "o": Out(o), "hold": In(1), "admits": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -83,9 +88,20 @@ class Ingress(wiring.Component):
             m.d.sync += o.valid.eq(advance)
         with m.If(i.valid & i.ready):
             m.d.sync += [held.eq(Cat(codes)), overflow.eq(Cat(clipped).any() | overflow & ~first)]
+        ends_step = final
+        if self._steps > 1:
+            step_beats = port.beats // self._steps
+            in_step = Signal(range(step_beats))
+            ends_step = in_step == step_beats - 1
+            with m.If(advance):
+                count_round(m, in_step, step_beats)
+                m.d.sync += o.p.clear.eq(first | o.p.clear & ~last)
+        elif port.clears:
+            with m.If(advance & first):
+                m.d.sync += o.p.clear.eq(i.p.clear)
         with m.If(advance):
             count_round(m, beat, port.beats)
-            m.d.sync += [last.eq(final), dropped.eq(padding)]
+            m.d.sync += [last.eq(ends_step), dropped.eq(padding)]
             m.d.sync += padding.eq(~final & (padding | i.p.last))
 
         if self._interval > port.beats:
@@ -107,6 +123,37 @@ class Ingress(wiring.Component):
         code, below, above = saturate(m, Cat(bits, sign).as_signed(), limits, choice, f"lane{lane}")
         in_use = beat != port.beats - 1 if len(formats) < port.beats else 1
         return resized(code, port.code_width), (below | above) & in_use
+
+
+class LastingFlag(wiring.Component):
+    """Keeps the overflow flag up for as long as the state may carry the fault.
+
+    That is for `memory` more steps or, if it is None, until the state is cleared. A dropped vector
+    counts as no step.
+
+    Latency: 0.
+
+    Ports:
+        `i`: results, with `clear`, and with the flag of their own step.
+        `o`: the same results, with the lasting flag.
+    """
+
+    def __init__(self, lanes: int, width: int, memory: int | None) -> None:
+        self._memory = memory
+        i, o = beat_stream(lanes, width, clears=True), beat_stream(lanes, width)
+        super().__init__({"i": In(i), "o": Out(o)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        i, o, lasts = self.i, self.o, self._memory or 1
+        steps_left = Signal(range(lasts + 1))
+        carried = wire(m, steps_left.any() & ~i.p.clear, "carried")
+        m.d.comb += [o.p.eq(i.p), o.valid.eq(i.valid), i.ready.eq(o.ready)]
+        m.d.comb += o.p.overflow.eq(i.p.overflow | carried)
+        with m.If(i.valid & i.ready & i.p.last & ~i.p.dropped):
+            fading = Mux(carried, steps_left - (self._memory is not None), 0)
+            m.d.sync += steps_left.eq(Mux(i.p.overflow, lasts, fading))
+        return m
 
 
 class Egress(wiring.Component):

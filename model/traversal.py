@@ -31,9 +31,8 @@ class Batch:
 
 def row_blocks(count: int, sizes: Sequence[int], multiple: int = 1) -> list[slice]:
     """Slices of `count` rows, each small enough that a layer's values stay in cache."""
-    step = max(
-        _BLOCK_VALUES // max(sizes), min(_LEAST_BLOCK_ROWS, _MOST_BLOCK_VALUES // max(sizes))
-    )
+    widest = max(sizes)
+    step = max(_BLOCK_VALUES // widest, min(_LEAST_BLOCK_ROWS, _MOST_BLOCK_VALUES // widest))
     step = max(step // multiple, 1) * multiple
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
