@@ -13,7 +13,7 @@ from ..model.interchange.loading import Activations, Model, load
 from ..model.network import Network
 from ..model.progress import log
 from ..model.quantizer.options import check_architecture
-from ..model.quantizer.quantize import quantize_as, reference_network
+from ..model.quantizer.quantize import output_kind, quantize_as, reference_network
 from .delivery import Build, deliver
 from .fitting import Fit, fit
 from .folder.build_folder import interface_entries
@@ -49,7 +49,7 @@ def build(
         columns.refuse("there is no --data")
     top = default_name(model) if name is None else check_module_name(name)
     network = load(model, activations)
-    check_architecture(options.arch, network.sizes)
+    check_architecture(options.arch, network)
     dataset = None if data is None else open_data(data, network.sizes, columns)
     with staged(Path("build", top) if out is None else Path(out)) as staging:
         log.info(f"Quantising a {'-'.join(map(str, network.sizes))} network")
@@ -92,7 +92,7 @@ def fit_options(network: Network, dataset: Dataset | None, options: BuildOptions
         input_names=dataset and dataset.input_names,
     )
     reference = reference_network(network, options)
-    pooled = reference.softmax or options.output != "values"
+    pooled = output_kind(network, options) != "values"
     return fit(quantized, reference, dataset, options.input_range, options.target, pooled)
 
 

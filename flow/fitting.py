@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..model.accuracy import Comparison, compare
@@ -14,13 +15,15 @@ from ..model.fixed import FixedNetwork
 from ..model.network import Network
 from ..model.progress import log
 from ..model.quantizer.promise.audit import Audit, Auditor, Shortfall
-from ..model.quantizer.promise.calibration import SAMPLED_ROWS, require_inputs
+from ..model.quantizer.promise.calibration import range_samples, require_inputs
 from ..model.quantizer.promise.spans import parse_span
-from ..model.quantizer.promise.survey import ENOUGH_ROWS, Survey, held_out_rows, survey
+from ..model.quantizer.promise.survey import Survey, held_out_rows, survey
 from ..model.quantizer.promise.target import Target
+from ..model.traversal import answer_count
 
 _RETRIES = 3
 _MOST_STRAGGLERS = 0.02  # of the held-out rows, outside the limits that the others give
+_ENOUGH_SEQUENCES = 20  # to hold out whole ones, whatever their number
 _USEFUL_DB, _USEFUL_AGREEMENT = 20.0, 0.9
 
 
@@ -41,7 +44,7 @@ class Fit:
     reference: Network
     fixed: FixedNetwork
     comparison: Comparison
-    rows: Floats  # that the comparison was made on
+    rows: Floats  # that the comparison was made on; with state, steps or sequences in time order
     held_out: bool  # they chose no weight and no step, and only had to fit
     basis: str  # what they are, in words
     audit: Audit
@@ -54,10 +57,7 @@ class _Split:
     measured: Dataset
     held_out: bool
     basis: str
-
-    @property
-    def reserved(self) -> Floats | None:
-        return self.measured.x if self.held_out and self.seen is not None else None
+    reserved: Floats | None = None  # rows that only have to fit
 
 
 def fit(
@@ -121,20 +121,26 @@ def _split(
 ) -> _Split:
     if not (data and found):
         assert input_range is not None
-        samples = parse_span(input_range, network.sizes[0]).sample(SAMPLED_ROWS, seed=99)
+        samples = range_samples(network, parse_span(input_range, network.wiring), seed=99)
         basis = "fresh uniform samples from the input ranges, not real data"
         return _Split(None, Dataset(samples), True, basis)
     if not found.can_hold_out:
         alike = f"they are so alike that they count as {found.worth:.0f}"
-        reason = "there are too few" if len(data.x) < ENOUGH_ROWS else alike
+        reason = "there are too few" if found.count < found.enough else alike
         return _Split(data.x, data, False, f"rows, not held out: {reason}")
-    held = held_out_rows(len(data.x))
-    seen, unseen = data.x[~held], data.x[held]
+    held = np.zeros(data.x.shape[:-1], dtype=bool)
+    if not network.wiring.stateful or (data.x.ndim == 3 and len(data.x) >= _ENOUGH_SEQUENCES):
+        held[rows := held_out_rows(len(data.x))] = True
+        seen, unseen = data.x[~rows], data.x[rows]
+        reserved = unseen
+    else:  # a log's pieces cannot be joined, and its state must fit from start to end
+        held[..., (start := data.x.shape[-2] * 3 // 4) :] = True
+        seen, unseen, reserved = data.x[..., :start, :], data.x[..., start:, :], data.x
     limits = survey(network, seen).limits
-    if ((unseen < limits.low) | (unseen > limits.high)).any(axis=1).mean() > _MOST_STRAGGLERS:
+    if ((unseen < limits.low) | (unseen > limits.high)).any(axis=-1).mean() > _MOST_STRAGGLERS:
         return _unlike(data)
-    labels, targets = (None if each is None else each[held] for each in (data.labels, data.targets))
-    return _Split(seen, Dataset(unseen, labels, targets), True, "held-out rows")
+    labels, targets = (x if x is None else x[held.ravel()] for x in (data.labels, data.targets))
+    return _Split(seen, Dataset(unseen, labels, targets), True, "held-out rows", reserved)
 
 
 def _unlike(data: Dataset) -> _Split:
@@ -152,7 +158,7 @@ def _warnings(
         )
     if data and audit.overflowed_rows:
         warnings.append(
-            f"{audit.overflowed_rows} of the {len(data.x)} rows raise the overflow flag."
+            f"{audit.overflowed_rows} of the {answer_count(data.x)} rows raise the overflow flag."
         )
     db, agreement = min(comparison.sqnr_db, usual_db or 1e9), comparison.top1_agreement
     if target is None and (db < _USEFUL_DB if agreement is None else agreement < _USEFUL_AGREEMENT):

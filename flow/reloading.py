@@ -47,10 +47,10 @@ def reload(
     network = load(model, activations).scaled(**built.scaling)
     if built.network.softmax and not network.softmax:
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
-    layers = list(network.layers)
-    if built.network.layers[-1].is_identity and len(layers) == len(built.network.layers) - 1:
-        layers.append(Layer.gain(np.ones(network.sizes[-1])))  # as for pinned output formats
-    network = replace(network, layers=layers, softmax=built.network.softmax)
+    network = network if built.fixed.logits else network.with_log_softmax_as_layers()
+    if built.network.layers[-1].is_identity and len(network.layers) < len(built.network.layers):
+        network = network.followed_by(Layer.gain(np.ones(network.ports[1])))  # as for its formats
+    network = replace(network, softmax=built.network.softmax, ending=None)
     rows = Dataset(built.rows)
     if data is not None:
         rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)

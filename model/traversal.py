@@ -122,7 +122,7 @@ def walk_back(
     derivative that nobody wants.
     """
     tape = _Tape(wiring, Batch(batch.inputs, batch.sequences, batch.answers))
-    for tap, part in _split(wiring.output, by_outputs):
+    for tap, part in split(wiring.output, by_outputs):
         tape.values[tap.value] = part
     index = len(wiring.reads) - 1
     while index >= 0:
@@ -184,7 +184,7 @@ class _Tape:
             return
         for tap in wiring.reads[index]:
             self.current(tap.value)
-        pieces = _split(wiring.reads[index], operand)
+        pieces = split(wiring.reads[index], operand)
         for view, (_, piece) in zip(self.parts(index), pieces, strict=True):
             view[samples] += piece
 
@@ -201,7 +201,8 @@ def _joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def _split(operand: Operand, columns: Array) -> Iterator[tuple[Tap, Array]]:
+def split(operand: Operand, columns: Array) -> Iterator[tuple[Tap, Array]]:
+    """Each tap, with its own columns of an operand."""
     start = 0
     for tap in operand:
         yield tap, columns[:, start : start + tap.width]

@@ -154,7 +154,7 @@ def _grid(
     must_fold = base.reloadable or base.bus != "stream"
     architectures = _listed(arch) or (["folded"] if must_fold else ARCHITECTURES)
     for each in architectures:
-        check_architecture(each, (), base.reloadable)  # a network's size fails only its points
+        check_architecture(each, None, base.reloadable)  # a network's size fails only its points
     budgets = sorted(_listed(multipliers)) or _default_budgets(network, base.part)
     if not 1 <= budgets[0] <= budgets[-1] <= MAX_MULTIPLIERS:
         raise InputError(f"--multipliers takes counts from 1 to {MAX_MULTIPLIERS}")

@@ -77,7 +77,7 @@ class UnrolledPlan:
 
 def plan_unrolled(network: FixedNetwork, clock: float = DEFAULT_CLOCK_MHZ) -> UnrolledPlan:
     """The fewest stages that should reach `clock` MHz, and among those the fewest flip-flops."""
-    check_architecture("unrolled", network.sizes, network.capacity is not None)
+    check_architecture("unrolled", network, network.capacity is not None)
     if not 0 < clock < np.inf:
         raise InputError(f"the clock must be a positive number of MHz, not {clock}")
     budget = 1000 / clock - _REGISTER_NS

@@ -37,12 +37,23 @@ def round_in_turn(
 def round_together(
     weights: Floats, covariance: Floats, nearest: Callable[[Floats], Floats]
 ) -> Floats:
-    """A layer's weights rounded input by input, the strongest first, all neurons at once."""
+    """A layer's weights rounded input by input, the strongest first, all neurons at once.
+
+    A weight of 0 stays 0.
+    """
     order = np.argsort(-np.diag(covariance), kind="stable")
+    is_free = weights[order] != 0
     changes = round_in_turn(
         covariance[np.ix_(order, order)],
         weights[order],
-        lambda _, row, __: nearest(row),
+        lambda index, row, _: nearest(row) * is_free[index],
         len(order),
     )
-    return np.rint(weights + changes[np.argsort(order)])
+    rounded = np.rint(weights + changes[np.argsort(order)])
+    # Errors that were left to a weight of 0 are never made up for, so plain rounding may be better.
+    sparse = np.flatnonzero(~is_free.all(axis=0))
+    plain = nearest(weights[:, sparse])
+    errors = (each - weights[:, sparse] for each in (plain, rounded[:, sparse]))
+    plain_loss, loss = ((each * (covariance @ each)).sum(axis=0) for each in errors)
+    rounded[:, sparse] = np.where(plain_loss < loss, plain, rounded[:, sparse])
+    return rounded

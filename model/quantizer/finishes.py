@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from ..activations import LINEAR, RELU, Activation
+from ..activations import LINEAR, RELU, Activation, Floats
 from ..fixed_layer import Finish
 from ..formats import MAX_WIDTH, Format
 from ..network import Layer, Network
@@ -16,6 +17,7 @@ from ..units.unit import IdealUnit, Unit
 from .promise.spans import Span
 
 _FAR = 1e4  # where every activation has reached its asymptote
+_BENT = 8.0  # beyond which none turns
 _SLACK = 1e-6  # of a bound, for the float32 weights that it comes from
 
 
@@ -66,26 +68,41 @@ def unit_finish(
 def unit_output(activation: Activation, magnitude: float, width: int) -> Format:
     """Holds the function over the whole input format, which is a power of two wide."""
     edge = 2.0 ** math.ceil(math.log2(max(magnitude, 1e-30)))
-    values = activation(np.linspace(-edge, edge, 257))
+    values = activation(_points(edge))
     width = min(width, MAX_UNIT_WIDTH - 4)
     # The top may lie one step past the last code, as a sigmoid's 1 does.
     shrink = 1 - 2.0 ** (1 - width)
     return Format.covering(values.min() * shrink, values.max() * shrink, width)
 
 
-def with_output_layer_for(network: Network, formats: Sequence[Format] | None) -> Network:
-    """The network, with an identity layer added if its last unit cannot give these formats.
+def with_output_layer_for(
+    network: Network, formats: Sequence[Format] | None, are_scores: bool
+) -> Network:
+    """The network, with an identity layer added if its output layers cannot give these formats.
 
-    A layer's neurons share one unit, and a unit cannot flag an overflow of its own output.
+    Class scores must share one format, whether it is given or not.
     """
-    activation = network.layers[-1].activation
+    layers, left = network.output_layers, iter(formats or ())
+    is_mixed = len(layers) > 1 and any(each.activation != LINEAR for each in layers)
+    gives = (_can_give(each.activation, [*islice(left, len(each.bias))]) for each in layers)
+    if all(gives) and not (are_scores and is_mixed):
+        return network
+    return network.followed_by(Layer.gain(np.ones(network.ports[1])))
+
+
+def _can_give(activation: Activation, formats: Sequence[Format]) -> bool:
+    """A layer's neurons share one unit, and a unit cannot flag an overflow of its own output."""
     if not formats or not has_unit(activation):
-        return network
-    format, (low, high) = formats[0], activation([-_FAR, _FAR])
+        return True
+    format, values = formats[0], activation(_points(_FAR))
+    low, high = values.min(), values.max()
     holds = format.min_value <= low and high <= format.max_value + format.step and high < _FAR / 2
-    if holds and len(set(formats)) == 1 and format.fraction <= 16 and format.width <= 20:
-        return network
-    return replace(network, layers=[*network.layers, Layer.gain(np.ones(len(formats)))])
+    return holds and len(set(formats)) == 1 and format.fraction <= 16 and format.width <= 20
+
+
+def _points(edge: float) -> Floats:
+    """From -edge to edge. They lie close together near 0, where a function such as GELU dips."""
+    return np.concatenate([np.linspace(-each, each, 257) for each in (edge, min(edge, _BENT))])
 
 
 def _tightened(bounds: Span) -> Span:
@@ -108,7 +125,7 @@ def _unit_input(activation: Activation, low: float, high: float, output: Format)
 
     def with_integer_bits(integer: int) -> Format:
         edge = 2.0 ** (integer - 1)
-        steepest = np.abs(activation.derivative(np.linspace(-edge, edge, 257))).max()
+        steepest = np.abs(activation.derivative(_points(edge))).max()
         fraction = output.fraction + round(math.log2(steepest))
         return Format(True, integer, int(np.clip(fraction, 2 - integer, MAX_UNIT_WIDTH - integer)))
 

@@ -1,23 +1,25 @@
 """From a float network, its ranges and a choice of bit widths to a `FixedNetwork`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 
-from ..activations import Activation, Floats
+from ..activations import Activation
 from ..fixed import FixedNetwork
-from ..fixed_layer import MAX_SHIFT, MAX_SUM, MIN_SHIFT, Finish, FixedLayer, SumTooWide
-from ..formats import MAX_WIDTH, Format, round_half_up, steps
-from ..network import Layer, Network
+from ..fixed_layer import Finish, FixedLayer
+from ..formats import MAX_WIDTH, Format
+from ..network import Network
 from ..units.heads import MAX_PROBABILITY_BITS, Head, argmax_head, softmax_head
-from .compensation import round_together
-from .finishes import has_unit, plain_finishes, plain_formats, unit_finish
+from ..wiring import picked
+from .finishes import has_unit, plain_finishes, plain_formats, unit_finish, unit_output
+from .layer_rounding import product_count, round_layer, with_shifts
 from .port_formats import balanced_widths, input_formats, shared_if_same_lane, whole_format
 from .practice import Moments
 from .promise.calibration import Calibration
-from .promise.spans import UNBOUNDED, Span, last_sum_bounds
+from .promise.reach import input_gains, sum_bounds
+from .promise.spans import UNBOUNDED, Span
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,9 @@ class Widths:
     weights: int
     activations: int
     inputs: int
-    outputs: int  # of the last layer
+    outputs: int  # of the output layers
     probabilities: int
+    carried: int  # results with no unit that are products or in a loop, which span a wide range
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,11 @@ class Lowering:
     calibration: Calibration
     moments: Sequence[Moments]
     output: str  # values, logits, argmax or probabilities
-    input_formats: Sequence[Format] | None = None
+    input_formats: Sequence[Format] | None = None  # of one step
     output_formats: Sequence[Format] | None = None
     exact_widths: bool = False  # the user gave the bit count
     shares_formats: bool = False  # among the inputs, and among the outputs
+    unit_slack: int | None = None  # bits that a layer may lose to share a unit; None: none shares
     follows_grid: bool = True  # in the inputs' steps
     unit_method: str | None = None  # None for ideal units
     spare: float = 1.0  # sums and weights may grow by this factor in a later network
@@ -53,8 +57,17 @@ class Lowering:
         return self.output != "values"
 
     @property
-    def pins_last_layer(self) -> bool:
+    def pins_output_layers(self) -> bool:
         return bool(self.output_formats) and self.output in ("values", "logits")
+
+    @property
+    def idle_widths(self) -> list[str]:
+        """The fields of `Widths` that change nothing here."""
+        idle = {
+            "probabilities": self.output != "probabilities",
+            "carried": not any(map(self._is_carried, range(self.network.wiring.hidden_layers))),
+        }
+        return [name for name, is_idle in idle.items() if is_idle]
 
     @property
     def sums(self) -> list[Span]:
@@ -65,31 +78,24 @@ class Lowering:
         return [Span(-each, each) for each in sizes]
 
     def fixed(self, widths: Widths, sums: Sequence[Span]) -> FixedNetwork:
-        formats, layers = self.input_formats or self._input_formats(widths.inputs), []
-        for layer, span, moments in zip(self.network.layers, sums, self.moments, strict=True):
-            is_last = len(layers) == len(sums) - 1
-            if is_last:
-                finishes = self.last_finishes(span, widths.outputs)
-            else:
-                finishes = self._hidden_finishes(layer.activation, span, widths.activations)
-            bits = min(widths.weights, self.operand_bits)
-            own_shifts = is_last and not self.pooled_outputs
-            finishes = _with_shifts(layer, formats, finishes, bits, own_shifts, self.spare)
-            layers.append(round_layer(layer, formats, finishes, bits, moments))
-            formats = layers[-1].outputs
-        return FixedNetwork(
-            layers, self.pooled_outputs, self.head(layers[-1], widths.probabilities)
-        )
+        """All formats are chosen before any layer is rounded, as a loop reads later values."""
+        wiring, bits = self.network.wiring, min(widths.weights, self.operand_bits)
+        inputs = self.input_formats or self._input_formats(widths.inputs)
+        finishes = self._hidden_finishes(sums, widths) + self.output_finishes(sums, widths.outputs)
+        formats, layers = [inputs, *([x.output for x in each] for each in finishes)], []
+        for index, layer in enumerate(self.network.layers):
+            operand = picked(wiring.reads[index], formats)
+            own_shifts = index >= wiring.hidden_layers and not self.pooled_outputs
+            shifted = with_shifts(layer, operand, finishes[index], bits, own_shifts, self.spare)
+            layers.append(round_layer(layer, operand, shifted, bits, self.moments[index]))
+        return self.assembled(inputs, layers, widths.probabilities)
 
-    def head(self, last: FixedLayer, bits: int) -> Head | None:
-        logit, classes = last.outputs[0], len(last.outputs)
-        pinned = self.output_formats[0] if self.output_formats else None
-        if self.output == "argmax":
-            return argmax_head(logit, classes, pinned)
-        if self.output == "probabilities":
-            output = pinned or Format(False, 0, min(bits, MAX_PROBABILITY_BITS))
-            return softmax_head(logit, classes, output, ideal=self.unit_method is None)
-        return None
+    def assembled(
+        self, inputs: Sequence[Format], layers: Sequence[FixedLayer], probability_bits: int
+    ) -> FixedNetwork:
+        head = self._head(layers[-1].outputs[0], probability_bits)
+        wiring = self.network.wiring
+        return FixedNetwork(layers, self.pooled_outputs, head, wiring=wiring, step_formats=inputs)
 
     def finishes(
         self, activation: Activation, sums: Span, width: int, bounds: Span = UNBOUNDED
@@ -99,36 +105,92 @@ class Lowering:
             return [unit_finish(activation, sums, width, self.unit_method)] * len(sums.low)
         return plain_finishes(activation, plain_formats(activation, sums, width, bounds), bounds)
 
-    def last_finishes(self, sums: Span, width: int) -> list[Finish]:
-        activation, bounds = self.network.layers[-1].activation, self.bounds
-        formats = self.output_formats if self.pins_last_layer else None
-        if has_unit(activation):
-            output = formats[0] if formats else width
-            return [unit_finish(activation, sums, output, self.unit_method)] * len(sums.low)
+    def output_finishes(self, sums: Sequence[Span], width: int) -> list[list[Finish]]:
+        """For each output layer, from the sums of all layers."""
+        hidden, sums = self.network.wiring.hidden_layers, self.pooled_if_scores(sums)
+        parts = list(zip(self.network.layers, sums, self.bounds, strict=True))[hidden:]
+        formats = self.output_formats if self.pins_output_layers else None
         if not formats:
-            sums = sums.pooled() if self.pooled_outputs else sums
-            formats = plain_formats(activation, sums, width, bounds)
-            if self.shares_formats:
+            formats = [
+                each
+                for layer, span, bounds in parts
+                if not has_unit(layer.activation)
+                for each in plain_formats(layer.activation, span, width, bounds)
+            ]
+            if self.shares_formats and formats:
                 formats = shared_if_same_lane(formats, MAX_WIDTH + 1)
-        # Later weights may pass the bounds.
-        return plain_finishes(activation, formats, bounds if self.spare == 1 else UNBOUNDED)
+        found, left = [], iter(formats)
+        for layer, span, bounds in parts:
+            is_listed = self.pins_output_layers or not has_unit(layer.activation)
+            own = [next(left) for _ in layer.bias] if is_listed else []
+            if has_unit(layer.activation):
+                finish = unit_finish(layer.activation, span, (*own, width)[0], self.unit_method)
+                found.append([finish] * len(layer.bias))
+            else:  # later weights may pass the bounds
+                kept = bounds if self.spare == 1 else UNBOUNDED
+                found.append(plain_finishes(layer.activation, own, kept))
+        return found
+
+    def pooled_if_scores(self, spans: Sequence[Span]) -> list[Span]:
+        """Each layer's span. Class scores share a format, so they get one span too."""
+        if not self.pooled_outputs:
+            return list(spans)
+        hidden = self.network.wiring.hidden_layers
+        whole = reduce(Span.union, (each.pooled().part(0) for each in spans[hidden:]))
+        return [*spans[:hidden], *(each.union(whole) for each in spans[hidden:])]
 
     @cached_property
-    def bounds(self) -> Span:
-        """Of the last layer's sums. A gain keeps them through retraining, but for its rounding."""
-        bounds, weights = last_sum_bounds(self.network), self.network.layers[-1].weights
-        if self.spare > 1 and np.count_nonzero(weights, axis=0).max() > 1:
-            return UNBOUNDED
-        bounds = bounds.widened(0.01 * bounds.spread) if self.spare > 1 else bounds
-        return bounds.pooled() if self.pooled_outputs else bounds
+    def bounds(self) -> list[Span]:
+        """Of each layer's sums. A gain keeps them through retraining, but for its rounding."""
+        bounds = sum_bounds(self.network, retrained=self.spare > 1)
+        if self.spare > 1:
+            bounds = [each.widened(0.01 * each.spread) for each in bounds]
+        return self.pooled_if_scores(bounds)
 
-    def _hidden_finishes(self, activation: Activation, sums: Span, width: int) -> list[Finish]:
-        finishes = self.finishes(activation, sums.pooled(), width)
-        excess = finishes[0].output.signed_width - self.operand_bits
-        return self.finishes(activation, sums.pooled(), width - excess) if excess > 0 else finishes
+    def _head(self, logit: Format, bits: int) -> Head | None:
+        pinned, classes = (self.output_formats or [None])[0], self.network.ports[1]
+        if self.output == "argmax":
+            return argmax_head(logit, classes, pinned)
+        if self.output == "probabilities":
+            output = pinned or Format(False, 0, min(bits, MAX_PROBABILITY_BITS))
+            return softmax_head(logit, classes, output, ideal=self.unit_method is None)
+        return None
+
+    def _is_carried(self, index: int) -> bool:
+        layer, loops = self.network.layers[index], self.network.wiring.loops
+        is_wide = product_count(layer) or any(index in each for each in loops)
+        return bool(is_wide) and not has_unit(layer.activation)
+
+    def _hidden_finishes(self, sums: Sequence[Span], widths: Widths) -> list[list[Finish]]:
+        found = []
+        for index, span in enumerate(self._with_shared_units(sums)):
+            activation = self.network.layers[index].activation
+            width = widths.carried if self._is_carried(index) else widths.activations
+            width = min(width, self.operand_bits)
+            bounds = self.bounds[index].pooled().part(0) if self.spare == 1 else UNBOUNDED
+            (finish,) = self.finishes(activation, span, width, bounds)
+            if finish.output.signed_width > self.operand_bits:
+                (finish,) = self.finishes(activation, span, width - 1, bounds)
+            found.append([finish] * self.network.sizes[index + 1])
+        return found
+
+    def _with_shared_units(self, sums: Sequence[Span]) -> list[Span]:
+        """One span for each hidden layer. Those that get the same span get the same unit."""
+        layers = self.network.layers[: self.network.wiring.hidden_layers]
+        spans = [each.pooled().part(0) for each in sums[: len(layers)]]
+        if self.unit_slack is None:
+            return spans
+        leaders: dict[Activation, tuple[Span, int]] = {}
+        for index in np.argsort([-each.magnitude[0] for each in spans], kind="stable"):
+            if has_unit(activation := layers[index].activation):
+                own = unit_output(activation, float(spans[index].magnitude[0]), 16).fraction
+                if activation not in leaders or own > leaders[activation][1] + self.unit_slack:
+                    leaders[activation] = spans[index], own
+                spans[index] = leaders[activation][0]
+        return spans
 
     def _input_formats(self, width: int) -> list[Format]:
-        limits, grid = self.calibration.inputs, self.calibration.envelope.grid
+        limits, grid = self.calibration.inputs, self.calibration.grid
         most_bits = np.minimum(self.operand_bits - (limits.low >= 0), MAX_WIDTH)
         if self.exact_widths:
             parts = zip(limits.low, limits.high, np.minimum(most_bits, width), strict=True)
@@ -137,66 +199,6 @@ class Lowering:
             return [whole] * len(formats) if whole else formats
         widths = np.full(len(grid), width)  # later weights may favour any input
         if self.spare == 1:
-            gains = np.linalg.norm(self.network.layers[0].weights, axis=1)
-            widths = balanced_widths(limits, gains, width)
+            widths = balanced_widths(limits, input_gains(self.network, limits.spread), width)
         formats = input_formats(limits, widths, grid * self.follows_grid, most_bits)
         return shared_if_same_lane(formats, self.operand_bits) if self.shares_formats else formats
-
-
-def in_codes(
-    layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]
-) -> tuple[Floats, Floats]:
-    """The weights and biases as they would be in the layer's integers, but not yet rounded."""
-    sum_steps = np.array([each.sum_step for each in finishes])
-    return layer.weights * steps(inputs)[:, None] / sum_steps, layer.bias / sum_steps
-
-
-def _with_shifts(
-    layer: Layer,
-    inputs: Sequence[Format],
-    finishes: Sequence[Finish],
-    weight_bits: int,
-    own_shifts: bool,
-    spare: float,
-) -> list[Finish]:
-    """The finishes, shifted for the finest weights that `weight_bits` hold."""
-    gains, bias = in_codes(layer, inputs, finishes)
-    top = (1 << (weight_bits - 1)) - 1
-    largest = np.abs(gains).max(axis=0) * spare
-    # With weights near 0 the bias and the format must still fit in the sum.
-    widest = max(finish.format.width for finish in finishes)
-    largest = np.maximum(largest, np.maximum(np.abs(bias), 2.0**widest) * top / 2.0**56)
-    if not own_shifts:
-        largest[:] = largest.max()
-    shifts = np.clip(np.floor(np.log2((top + 0.499) / largest)), MIN_SHIFT, MAX_SHIFT)
-    pairs = list(zip(finishes, shifts.astype(int).tolist(), strict=True))
-    shifted = {(finish, shift): replace(finish, shift=shift) for finish, shift in set(pairs)}
-    return [shifted[pair] for pair in pairs]
-
-
-def round_layer(
-    layer: Layer,
-    inputs: Sequence[Format],
-    finishes: Sequence[Finish],
-    weight_bits: int,
-    moments: Moments,
-) -> FixedLayer:
-    """Given the inputs' covariance, each neuron's weights make up for each other's rounding."""
-    gains, bias = in_codes(layer, inputs, finishes)
-    reach = 1 << (weight_bits - 1)
-
-    def nearest(values: Floats) -> Floats:
-        return np.clip(round_half_up(values), -reach, reach - 1)
-
-    if moments.covariance is None:
-        weights = nearest(gains)
-    else:
-        in_steps = moments.covariance / np.outer(steps(inputs), steps(inputs))
-        weights = round_together(gains, in_steps, nearest)
-    # The bias makes up for what the rounded weights lose on the mean input.
-    bias = round_half_up(bias + (moments.mean / steps(inputs)) @ (gains - weights))
-    if np.abs(bias).max() >= MAX_SUM:
-        raise SumTooWide("a layer's biases need over 62 bits: use narrower formats")
-    return FixedLayer(
-        inputs, weights.astype(np.int64), bias.astype(np.int64), finishes, layer.activation
-    )

@@ -8,7 +8,7 @@ import numpy as np
 from ..formats import Format
 from ..progress import log
 from .lowering import Lowering
-from .promise.spans import Span, format_span, sum_spans
+from .promise.spans import Span, format_span
 
 _MOST_NAMED = 3
 
@@ -22,11 +22,12 @@ def name_misfits(lowering: Lowering, input_names: Sequence[str] | None) -> list[
         ranges = [f"range {a:g}:{b:g}" for a, b in zip(stated.low, stated.high, strict=True)]
         limits = stated.widened(1e-6 * stated.magnitude)
         found += _beyond("input", seen, limits, ranges, input_names)
-    if (pinned := lowering.input_formats) and (values := seen or stated):
+    pinned = [*(lowering.input_formats or ())] * network.wiring.steps
+    if pinned and (values := seen or stated):
         found += _beyond("input", values, format_span(pinned), _described(pinned), input_names)
-    if (pinned := lowering.output_formats) and lowering.pins_last_layer:
-        sums = sum_spans(network, *calibration.given or calibration.regions[0].judged)[-1]
-        outputs = Span(*network.layers[-1].activation(np.array([sums.low, sums.high])))
+    if (pinned := lowering.output_formats) and lowering.pins_output_layers:
+        answers = map(network.predict, calibration.given or [calibration.main])
+        outputs = reduce(Span.union, map(Span.of, answers))
         limits = format_span(pinned).widened(np.array([each.step for each in pinned]))
         found += _beyond("output", outputs, limits, _described(pinned), None)
     for each in found:
@@ -43,7 +44,7 @@ def _beyond(
 ) -> list[str]:
     beyond = np.flatnonzero((values.low < limits.low) | (values.high > limits.high))
     found = [
-        f"{side} {index + 1}{f' ({names[index]!r})' if names else ''} runs from "
+        f"{side} {index + 1}{f' ({names[index % len(names)]!r})' if names else ''} runs from "
         f"{values.low[index]:g} to {values.high[index]:g}, outside its {what[index]}"
         for index in beyond[:_MOST_NAMED]
     ]

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..fixed import FixedNetwork
 from ..formats import Format
+from ..network import Network
 from ..units.approximation import check_method
 from .promise.target import DEFAULT_SQNR, Target
 from .width_search import MAX_BITS, MIN_BITS
@@ -53,7 +55,7 @@ class QuantizeOptions:
             raise InputError(f"the bit count must be {MIN_BITS} to {MAX_BITS}, not {self.bits}")
         if self.output not in OUTPUTS:
             raise InputError(f"unknown output {self.output!r}: use {', '.join(OUTPUTS)}")
-        check_architecture(self.arch, (), self.reloadable)
+        check_architecture(self.arch, None, self.reloadable)
         check_method(self.activation_unit)
 
     @property
@@ -68,13 +70,27 @@ class QuantizeOptions:
         return Target(self.sqnr, self.max_error, self.max_accuracy_drop)
 
 
-def check_architecture(arch: str, sizes: Sequence[int], reloadable: bool = False) -> None:
+def check_architecture(
+    arch: str, network: Network | FixedNetwork | None, reloadable: bool = False
+) -> None:
     if arch not in ARCHITECTURES:
         raise InputError(f"unknown architecture {arch!r}: use {' or '.join(ARCHITECTURES)}")
     if arch == "unrolled" and reloadable:
         raise InputError("an unrolled core's weights are its wiring: reload a folded one")
-    weights = sum(n * k for n, k in pairwise(sizes))
-    if arch == "unrolled" and weights > MAX_UNROLLED_WEIGHTS:
+    if arch != "unrolled" or network is None:
+        return
+    if network.wiring.loops:
+        raise InputError(
+            "the model is recurrent, and an unrolled core cannot feed results back: "
+            "use --arch folded"
+        )
+    if network.wiring.steps > 1:
+        raise InputError(
+            f"the model takes sequences of {network.wiring.steps} steps, and an unrolled core "
+            "takes one step each clock: use --arch folded, or --stream"
+        )
+    weights = sum(int(np.count_nonzero(layer.weights)) for layer in network.layers)
+    if weights > MAX_UNROLLED_WEIGHTS:
         raise InputError(
             f"{weights:,} weights would unroll to about {weights * _LUTS_PER_WEIGHT:,} LUTs, "
             f"and the limit is {MAX_UNROLLED_WEIGHTS:,}: use --arch folded, with --interval"

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..activations import Floats
 from ..fixed import FixedNetwork
+from ..formats import Format, code_limits, steps
 from .promise.spans import Span
 
 _ATTEMPTS = 6
@@ -22,21 +23,33 @@ def without_overflow(
         if all(a is b for a, b in zip(wider, sums, strict=True)):
             break
         before, sums, fixed = fixed, wider, lower(wider)
-        if [x.outputs for x in fixed.layers] == [x.outputs for x in before.layers]:
-            break  # the formats are pinned
+        if _sum_formats(fixed) == _sum_formats(before):
+            break  # they are pinned
     return fixed
 
 
+def _sum_formats(fixed: FixedNetwork) -> list[list[Format]]:
+    return [[each.format for each in layer.finishes] for layer in fixed.layers]
+
+
 def _widened(fixed: FixedNetwork, sums: list[Span], given: Sequence[Floats]) -> list[Span]:
-    spans = list(sums)
+    """Each span just past its format, on the sides where that overflowed."""
+    spans, formats = list(sums), _sum_formats(fixed)
     for rows in given:
-        for _, stages in fixed.traces(rows):
-            taken = ~stages[0].clipped.any(axis=0)
-            for index, layer in enumerate(fixed.layers):
-                clipped = stages[index + 1].clipped & taken
-                if (some := clipped.any(axis=0)).any():
-                    codes = stages[index].codes[:, some].T.astype(np.float64)
-                    reached = _HEADROOM * (codes @ layer.weights + layer.bias) * layer.sum_steps
+        for _, (inputs, *stages, outputs) in fixed.traces(rows):
+            taken = ~inputs.clipped.reshape(-1, outputs.codes.shape[1]).any(axis=0)
+            for index, stage in enumerate(stages):
+                clipped = stage.clipped & np.resize(taken, stage.clipped.shape[1])
+                if clipped.any():
+                    (low, high), step = code_limits(formats[index]), steps(formats[index])
+                    # A unit's codes do not tell the side, but its input format is symmetric.
+                    at_top = stage.codes > 0
+                    below, above = ((clipped & side).any(axis=1) for side in (~at_top, at_top))
                     span = spans[index]
-                    spans[index] = span.union(Span.of(np.where(clipped.T[some], reached, span.low)))
+                    spans[index] = span.union(
+                        Span(
+                            np.where(below, _HEADROOM * (low - 1) * step, span.low),
+                            np.where(above, _HEADROOM * (high + 1) * step, span.high),
+                        )
+                    )
     return spans

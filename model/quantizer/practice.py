@@ -1,19 +1,22 @@
 """The rows that weights are fitted on, and how much an error counts on each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..accuracy import judged, output_power
+from ..accuracy import judged
 from ..activations import Floats
 from ..fixed import FixedNetwork
+from ..layers import Elementwise
 from ..network import Network
-from .promise.calibration import Region
+from ..traversal import answer_count
+from .promise.calibration import Calibration, settled_power
+from .promise.stretches import as_samples
 
 _SIDE_SHARE = 0.3  # of the main region's, to begin with
-_FLAGGED_EMPHASIS = 0.05
+_FLAGGED_EMPHASIS = _WARM_UP_EMPHASIS = 0.05
+_LEAST_ROWS, _MOST_WORST_STEPS = 16, 4000
 _MOMENT_ROWS, _MEAN_ROWS = 5000, 500
 _MOST_INPUTS, _DAMPING = 1024, 0.02
 
@@ -26,50 +29,64 @@ class Practice:
     """
 
     rows: Floats
-    weights: Floats  # for each row and output
+    weights: Floats  # for each answer and output
 
     @cached_property
     def shares(self) -> Floats:
-        """Each row's part in a mean."""
-        shares = (self.weights**2 / (self.weights**2).sum(axis=0)).sum(axis=1)
+        """Each answer's part in a mean, in the order of a `Pass`."""
+        squares = as_samples(self.weights) ** 2
+        shares = (squares / squares.sum(axis=0)).sum(axis=1)
         return shares / shares.sum()
 
     def thinned(self, count: int) -> "Practice":
-        stride = max(round(len(self.rows) / count), 1)
+        stride = max(min(round(answer_count(self.rows) / count), len(self.rows) // _LEAST_ROWS), 1)
         return Practice(self.rows[::stride], self.weights[::stride])
 
+    def mean(self, values: Floats) -> Floats:
+        """Of columns that have a value for each sample of a `Pass`."""
+        return self._shares_of(values) @ values
+
     def covariance(self, values: Floats) -> Floats:
-        """Of columns that have a value for each row."""
-        centred = (values - self.shares @ values) * np.sqrt(self.shares)[:, None]
+        centred = (values - self.mean(values)) * np.sqrt(self._shares_of(values))[:, None]
         return centred.T @ centred
+
+    def _shares_of(self, values: Floats) -> Floats:
+        steps = len(values) // len(self.shares)
+        return np.tile(self.shares / steps, steps)
 
 
 class Curriculum:
     """Makes `Practice` from regions. `shares[region, output]` says where accuracy is short."""
 
-    def __init__(self, network: Network, regions: Sequence[Region], pooled: bool) -> None:
-        self._regions = regions
+    def __init__(self, network: Network, calibration: Calibration, pooled: bool) -> None:
+        self._regions = regions = calibration.regions
+        self._stretching = calibration.stretching
         self._rows = [each.practice for each in regions]
-        self._emphasis = [np.ones(len(rows)) for rows in self._rows]
+        self._emphasis = [np.ones(rows.shape[:-1]) for rows in self._rows]
         self._allowed = []
         for each in regions:
-            power = output_power(network.predict((each.judged or [each.practice])[0]), pooled)
+            rows = (each.judged or [each.practice])[0]
+            power = settled_power(network, rows, self._stretching, pooled)
             self._allowed.append(each.target.allowed_noise(power, each.relief_db) / each.share)
-        self.shares = np.full((len(regions), network.sizes[-1]), _SIDE_SHARE)
+        self.shares = np.full((len(regions), network.ports[1]), _SIDE_SHARE)
         self.shares[0] = 1
 
     def practice(self) -> Practice:
         counts = np.array([len(rows) for rows in self._rows])
         density = self.shares / self.shares.sum() * counts.sum() / counts[:, None]
         squares = np.repeat(density / self._allowed, counts, axis=0)
-        weights = np.sqrt(squares * np.concatenate(self._emphasis)[:, None])
-        return Practice(np.vstack(self._rows), weights)
+        emphasis = np.concatenate(self._emphasis)
+        emphasis[..., : self._stretching.warm_up] *= _WARM_UP_EMPHASIS
+        squares = squares[:, None] if self._stretching.steps else squares
+        return Practice(np.vstack(self._rows), np.sqrt(squares * emphasis[..., None]))
 
     def learn(self, fixed: FixedNetwork, worst_rows: Floats | None) -> None:
         """From a candidate: its worst inputs join the last region, and excused rows count less."""
         if worst_rows is not None:
+            stride = -(-len(worst_rows) * self._stretching.searched // _MOST_WORST_STEPS) or 1
+            worst_rows = self._stretching.joined(worst_rows[::stride], fixed.ports[0])
             self._rows[-1] = np.vstack([self._rows[-1], worst_rows])
-            self._emphasis[-1] = np.ones(len(self._rows[-1]))
+            self._emphasis[-1] = np.ones(self._rows[-1].shape[:-1])
         for index, region in enumerate(self._regions):
             if not region.must_fit:
                 flagged = judged(fixed).run(self._rows[index])[1]
@@ -78,7 +95,7 @@ class Curriculum:
 
 @dataclass(frozen=True)
 class Moments:
-    """Of one layer's inputs. With a covariance, its weights make up for each other's rounding."""
+    """Of one layer's operand. With a covariance, its weights make up for each other's rounding."""
 
     mean: Floats
     covariance: Floats | None = None
@@ -86,14 +103,19 @@ class Moments:
 
 def layer_moments(network: Network, practice: Practice, with_covariance: bool) -> list[Moments]:
     practice = practice.thinned(_MOMENT_ROWS if with_covariance else _MEAN_ROWS)
-    moments = []
-    for values in [practice.rows, *network.forward(practice.rows).values[1:-1]]:
+    moments, operands = [], network.forward(practice.rows).operands
+    for layer, taps, values in zip(network.layers, network.wiring.reads, operands, strict=True):
         covariance = None
-        if with_covariance and values.shape[1] <= _MOST_INPUTS:
+        if (
+            with_covariance
+            and values.shape[1] <= _MOST_INPUTS
+            and not isinstance(layer, Elementwise)
+        ):
             covariance = practice.covariance(values)
             own = np.diag(covariance)
             # A silent neuron may wake, so it is no place to leave errors.
-            floor = 0.02 * own.mean() * bool(moments) + 1e-30
+            is_neuron = np.repeat([tap.value > 0 for tap in taps], [tap.width for tap in taps])
+            floor = 0.02 * is_neuron * (own @ is_neuron) / max(is_neuron.sum(), 1) + 1e-30
             covariance = covariance + np.diag(_DAMPING * own + floor)
-        moments.append(Moments(practice.shares @ values, covariance))
+        moments.append(Moments(practice.mean(values), covariance))
     return moments

@@ -11,6 +11,7 @@ from ..fixed import FixedNetwork
 from ..formats import MAX_WIDTH, Format, parse_formats
 from ..network import Network
 from ..prequantized import QuantizedNetwork
+from ..wiring import Wiring
 from .finishes import with_output_layer_for
 from .lowering import Lowering
 from .misfits import name_misfits
@@ -18,6 +19,7 @@ from .options import Formats, QuantizeOptions, check_architecture
 from .practice import Curriculum, layer_moments
 from .promise.calibration import calibrate
 from .promise.judge import Judge
+from .promise.spans import input_counts
 from .promise.target import DEFAULT_SQNR, Target
 from .sparse.search import cheapest_sparse
 from .trained import check_options
@@ -25,13 +27,15 @@ from .uniform import lower, plainest
 from .width_search import uniform
 
 _RELOAD_SPARE, _RELOAD_MARGIN_DB = 2.0, 4.0
+_UNIT_SLACK = 2
 
 
 def quantize(network: Network, x: ArrayLike | None = None, **choices: Any) -> FixedNetwork:
     """The cheapest `FixedNetwork` that keeps its target. `choices` are `QuantizeOptions`.
 
     `x` holds typical inputs, one row each; `input_range` is one (low, high) pair, or one for each
-    input. At least one of the two is needed. Raises `CheckFailed` if the target is out of reach.
+    input. At least one of the two is needed. With state, `x` holds consecutive steps, or has the
+    shape (sequences, steps, inputs). Raises `CheckFailed` if the target is out of reach.
     """
     return quantize_as(network, QuantizeOptions(**choices), x)
 
@@ -51,19 +55,19 @@ def quantize_as(
     `operand_bits` limits what enters a multiplier, sign included.
     """
     target, bits, reloadable = options.target, options.bits, options.reloadable
-    check_architecture(options.arch, network.sizes)
     reference, output_format = reference_network(network, options), options.output_format
-    output = "probabilities" if reference.softmax else options.output
-    scores = network.sizes[-1] > 1 or network.gives_probabilities
+    check_architecture(options.arch, reference)
+    output = output_kind(network, options)
+    scores = network.ports[1] > 1 or network.gives_probabilities
     if target and target.classifies and not scores:
         raise InputError("an accuracy drop needs a classifier: use --sqnr or --max-error")
     has_head = output in ("probabilities", "argmax")
     if has_head and output_format is not None:
         output_format = _shared(output_format)
     aim, pooled = target or Target(DEFAULT_SQNR), output != "values"
-    aim.check_outputs(network.sizes[-1])
+    aim.check_outputs(network.ports[1])
     calibration = calibrate(reference, x, options.input_range, aim, pooled, reserved)
-    curriculum = Curriculum(reference, calibration.regions, pooled)
+    curriculum = Curriculum(reference, calibration, pooled)
     keeps_trained = isinstance(reference, QuantizedNetwork)
     compensates = target is not None and x is not None and not (keeps_trained or reloadable)
     lowering = Lowering(
@@ -71,12 +75,11 @@ def quantize_as(
         calibration,
         layer_moments(reference, curriculum.practice(), compensates),
         output=output,
-        input_formats=_pinned(options.input_format, network.sizes[0], "input format"),
-        output_formats=_pinned(
-            output_format, 1 if has_head else network.sizes[-1], "output format"
-        ),
+        input_formats=_pinned_inputs(options.input_format, network.wiring),
+        output_formats=_pinned(output_format, 1 if has_head else network.ports[1], "output format"),
         exact_widths=bits is not None,
         shares_formats=options.arch == "folded" and bits is None and not keeps_trained,
+        unit_slack=_unit_slack(reference, options),
         unit_method=options.activation_unit,
         spare=_RELOAD_SPARE if reloadable else 1.0,
         operand_bits=operand_bits or MAX_WIDTH + 1,
@@ -112,22 +115,60 @@ def quantize_as(
     raise CheckFailed(f"{target} plus a safety margin is out of reach; {causes}: {cure}")
 
 
+def output_kind(network: Network, options: QuantizeOptions) -> str:
+    """What the core gives: values, logits, argmax or probabilities. By default, as the model."""
+    if options.output != "values":
+        return options.output
+    if network.softmax:
+        return "probabilities"
+    return "argmax" if network.ending == "argmax" else "values"
+
+
 def reference_network(network: Network, options: QuantizeOptions) -> Network:
     """The float network that `quantize` mirrors layer for layer, given the same options."""
-    if network.softmax and options.output == "values":
-        return network
-    if options.output == "argmax":
-        return network.without_ending()
-    pinned = _pinned(options.output_format, network.sizes[-1], "output format")
-    return with_output_layer_for(network.without_ending(), pinned)
+    output = output_kind(network, options)
+    if output == "values" and network.ending:
+        if isinstance(network, QuantizedNetwork):
+            raise InputError(
+                "the model is already quantised, and its LogSoftmax would add layers that are "
+                "not: use --output logits or --output argmax"
+            )
+        network = network.with_log_softmax_as_layers()
+    network = network if output == "probabilities" else network.without_ending()
+    pinned = options.output_format if output in ("values", "logits") else None
+    formats = _pinned(pinned, network.ports[1], "output format")
+    return with_output_layer_for(network, formats, are_scores=output != "values")
+
+
+def _unit_slack(network: Network, options: QuantizeOptions) -> int | None:
+    """A chain's layers may be spread over several arrays, so there sharing must cost no bit."""
+    if options.arch != "folded":
+        return None
+    return 0 if network.wiring.is_chain or options.bits else _UNIT_SLACK
+
+
+def _listed(formats: Formats) -> tuple[Format, ...]:
+    each = str(formats).split(",") if isinstance(formats, str | Format) else formats
+    return tuple(map(Format.parse, each))
 
 
 def _shared(formats: Formats) -> Format:
-    each = str(formats).split(",") if isinstance(formats, str | Format) else formats
-    first, *others = set(map(Format.parse, each))
+    first, *others = set(_listed(formats))
     if others:
         raise InputError("probabilities and argmax take one output format, not several")
     return first
+
+
+def _pinned_inputs(formats: Formats | None, wiring: Wiring) -> tuple[Format, ...] | None:
+    """Of one step."""
+    if formats is None:
+        return None
+    each, count = _listed(formats), wiring.sizes[0]
+    if len(each) not in (1, count, wiring.ports[0]):
+        raise InputError(f"input format: give {input_counts(wiring)} formats, not {len(each)}")
+    if len(each) > count and each != each[:count] * wiring.steps:
+        raise InputError(f"input format: all steps share one step's formats: give 1 or {count}")
+    return (each * count)[:count] if len(each) == 1 else each[:count]
 
 
 def _pinned(formats: Formats | None, count: int, what: str) -> tuple[Format, ...] | None:

@@ -8,18 +8,20 @@ from numpy.typing import ArrayLike
 from ..activations import Floats
 from ..errors import CheckFailed, InputError
 from ..fixed import Capacity, FixedNetwork
-from ..fixed_layer import FixedLayer
+from ..fixed_layer import FixedElementwise, FixedLayer
 from ..formats import code_limits, signed_width, steps
-from ..network import Layer, Network
+from ..layers import Elementwise, Layer
+from ..network import Network
 from ..prequantized import QuantizedNetwork
-from .lowering import in_codes, round_layer
+from ..wiring import picked
+from .layer_rounding import in_codes, product_count, round_layer
 from .practice import Curriculum, Moments, layer_moments
 from .promise.calibration import calibrate
 from .promise.judge import Judge
 from .promise.spans import Span
 from .promise.target import DEFAULT_SQNR, Target
+from .rescaling import can_rescale, rescaled
 
-_SCALE_FREE = ("linear", "relu", "leaky_relu")  # f(k x) = k f(x) for any positive k
 _FILLS = (0.25, 0.5, 1.0)  # of its formats, by a rescaled layer
 _CURE = "build a new core from this model"
 _FULL = 0.95  # leaves room for rounding
@@ -45,7 +47,7 @@ def refit(
 ) -> FixedNetwork:
     """`network` in every format, shift and unit of `built`. Raises `CheckFailed` if it cannot fit.
 
-    Hidden neurons are rescaled to suit the formats, where the next layer can undo that.
+    Hidden neurons are rescaled to suit the formats, where all their readers can undo that.
     """
     if built.capacity is None:
         raise InputError("the core's weights are fixed: build it again with --reloadable")
@@ -58,9 +60,10 @@ def refit(
             for each, activations in zip((network, built), names, strict=True)
         )
         raise InputError(f"the model is {ours}, but the core is {theirs}: build a new core")
+    _check_wiring(built, network)
     aim = target or Target(DEFAULT_SQNR)
     calibration = calibrate(network, x, input_range, aim, built.logits, reserved)
-    practice = Curriculum(network, calibration.regions, built.logits).practice()
+    practice = Curriculum(network, calibration, built.logits).practice()
     moments = layer_moments(network, practice, with_covariance=True)
     candidates, refusals = [], []
     for fill in (None, *_FILLS):
@@ -81,6 +84,24 @@ def refit(
     return min(candidates, key=lambda each: (overflows(each), -judge.surplus(each)))
 
 
+def _check_wiring(built: FixedNetwork, network: Network) -> None:
+    ours, theirs = network.wiring, built.wiring
+    if ours.steps != theirs.steps:
+        raise InputError(
+            f"the model takes {ours.steps} steps in each vector, but the core takes "
+            f"{theirs.steps}: build a new core"
+        )
+    for index, (new, old) in enumerate(zip(network.layers, built.layers, strict=True)):
+        same = {
+            "is of another kind": isinstance(new, Elementwise) == isinstance(old, FixedElementwise)
+            and product_count(new) == product_count(old),
+            "is wired in another way": ours.reads[index] == theirs.reads[index]
+            and (index < ours.hidden_layers) == (index < theirs.hidden_layers),
+        }
+        for fault in (fault for fault, holds in same.items() if not holds):
+            raise InputError(f"layer {index + 1} {fault} than the core's: build a new core")
+
+
 def _fitted(
     built: FixedNetwork,
     capacity: Capacity,
@@ -90,22 +111,25 @@ def _fitted(
     fill: float | None,
 ) -> FixedNetwork:
     """With no `fill`, the layers keep their scale."""
-    layers, scales = [], np.ones(network.sizes[0])
-    for layer, old, taken, span in zip(network.layers, built.layers, moments, sums, strict=True):
-        covariance = taken.covariance
+    layers, scales = [], list(map(np.ones, network.sizes))
+    for index, (layer, old) in enumerate(zip(network.layers, built.layers, strict=True)):
+        read = np.array(picked(network.wiring.reads[index], scales))
+        mean, covariance = moments[index].mean, moments[index].covariance
         taken = Moments(
-            taken.mean / scales,
-            None if covariance is None else covariance / np.outer(scales, scales),
+            mean / read, None if covariance is None else covariance / np.outer(read, read)
         )
-        layer = replace(layer, weights=layer.weights * scales[:, None])
-        scales = np.ones(len(layer.bias))
-        if fill and layer.activation.name in _SCALE_FREE and old is not built.layers[-1]:
-            needs = np.maximum(_use_of_weights(layer, old, capacity), _use_of_formats(span, old))
-            scales = np.maximum(needs, needs.max() / 4 + 1e-30) / (_FULL * fill)
-            layer = Layer(layer.weights / scales, layer.bias / scales, layer.activation)
-        new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, taken)
+        layer = rescaled(layer, read)
+        if fill and can_rescale(network, index):
+            needs = _use_of_weights(layer, old, capacity), _use_of_formats(sums[index], old)
+            need = np.maximum(*needs)
+            scales[index + 1] = np.maximum(need, need.max() / 4 + 1e-30) / (_FULL * fill)
+            layer = rescaled(layer, np.ones(len(read)), scales[index + 1])
+        if product_count(layer):
+            new = _with_same_weights(layer, old, capacity, taken, index + 1)
+        else:
+            new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, taken)
         uses = {
-            "weights": _use_of_weights(layer, old, capacity).max(),
+            "weights": 0 if product_count(old) else _use_of_weights(layer, old, capacity).max(),
             "biases": np.abs(new.rounding_bias).max() / (2.0 ** (capacity.bias_bits - 1) - 1),
         }
         for what, use in uses.items():
@@ -114,8 +138,23 @@ def _fitted(
                     f"layer {len(layers) + 1} has {what} {use:.3g} times as large as the core "
                     f"holds: {_CURE}"
                 )
-        layers.append(replace(new, scales=scales))
+        layers.append(replace(new, scales=scales[index + 1]))
     return replace(built, layers=layers)
+
+
+def _with_same_weights(
+    layer: Layer, old: FixedLayer, capacity: Capacity, moments: Moments, number: int
+) -> FixedLayer:
+    """Of a layer with products, only the bias is in a memory."""
+    products, (gains, _) = product_count(old), in_codes(layer, old.inputs, old.finishes)
+    if np.array_equal(gains[:products], old.weights[:products]):
+        new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, moments)
+        if np.array_equal(new.weights, old.weights):
+            return new
+    raise CheckFailed(
+        f"layer {number} multiplies values, so its weights are part of the core's logic, "
+        f"and the model has other ones: {_CURE}"
+    )
 
 
 def _use_of_weights(layer: Layer, old: FixedLayer, capacity: Capacity) -> Floats:

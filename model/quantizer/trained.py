@@ -14,7 +14,8 @@ from ..formats import MAX_WIDTH, Format, code_limits, signed_width, steps
 from ..network import Layer, as_rows, row_blocks
 from ..prequantized import QuantizedNetwork, Rounding, exact_layer, fraction_bits
 from ..progress import log
-from .lowering import Lowering, Widths, round_layer
+from .layer_rounding import round_layer
+from .lowering import Lowering, Widths
 from .practice import Moments
 from .promise.spans import Span
 
@@ -82,7 +83,7 @@ def with_trained_quantization(
             f"the trained quantisation needs multipliers of {needed} signed bits, "
             f"not {lowering.operand_bits}: choose another device"
         )
-    return FixedNetwork(layers, chosen.logits, lowering.head(layers[-1], widths.probabilities))
+    return lowering.assembled(layers[0].inputs, layers, widths.probabilities)
 
 
 def _pinned_outputs(lowering: Lowering) -> Sequence[Format]:

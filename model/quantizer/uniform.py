@@ -9,7 +9,9 @@ import numpy as np
 
 from ..fixed import FixedNetwork
 from ..formats import MAX_WIDTH, Format
+from ..layers import factors_of
 from ..prequantized import QuantizedNetwork
+from .layer_rounding import product_count
 from .lowering import Lowering, Widths
 from .overflow import without_overflow
 from .port_formats import shared_if_same_lane
@@ -29,9 +31,9 @@ def plainest(lowering: Lowering, judge: Judge) -> Found:
     """Shared formats and whole-number codes give way only to the target, or to fewer DSP blocks."""
 
     def search(**changes: Any) -> Found:
-        return narrowest(partial(lower, replace(lowering, **changes)), judge)
+        return narrowest(partial(lower, replace(lowering, **changes)), judge, lowering.idle_widths)
 
-    found, has_grid = search(), lowering.calibration.envelope.grid.any()
+    found, has_grid = search(), lowering.calibration.grid.any()
     is_costly = _cost(found) > (False, 1) if lowering.shares_formats else not found[1]
     if is_costly and (lowering.shares_formats or has_grid) and not lowering.input_formats:
         found = min(found, search(shares_formats=False, follows_grid=False), key=_cost)
@@ -55,20 +57,23 @@ def lower(lowering: Lowering, widths: Widths, is_final: bool) -> FixedNetwork:
 
 
 def _cost(found: Found) -> tuple[bool, int]:
-    """Whether it misses the target, and the DSP blocks in each multiplier."""
+    """Whether it misses the target, and the DSP blocks in the widest multiplier."""
     layers, is_met = found[0].layers, found[1]
     operand = max(each.signed_width for layer in layers for each in set(layer.inputs))
-    widths = np.array([operand, max(layer.weight_bits for layer in layers)])
-    return not is_met, int(np.prod(-(-widths // _DSP_OPERAND_BITS)))
+    multipliers = [(operand, max(layer.weight_bits for layer in layers))]
+    for layer in filter(product_count, layers):
+        a, b = factors_of(np.array([x.signed_width for x in layer.inputs]), layer.weights.shape)
+        multipliers.append((a[: len(b)].max(), b.max()))
+    return not is_met, int(np.prod(-(-np.array(multipliers) // _DSP_OPERAND_BITS), axis=1).max())
 
 
 def _nearly_shared(lowering: Lowering, fixed: FixedNetwork) -> dict[str, Sequence[Format]]:
     """Formats to pin, for each side that could share one within its lanes by a coarser step."""
     slack = _SLACK
-    if (lowering.calibration.envelope.grid == 1).any():  # whole numbers stay exact
-        slack = min(slack, max(each.fraction for each in fixed.input_formats))
+    if (lowering.calibration.grid == 1).any():  # whole numbers stay exact
+        slack = min(slack, max(each.fraction for each in fixed.step_formats))
     sides = {
-        "input_formats": (fixed.input_formats, lowering.operand_bits, slack),
+        "input_formats": (fixed.step_formats, lowering.operand_bits, slack),
         "output_formats": (fixed.output_formats, MAX_WIDTH + 1, _SLACK),
     }
     pins = {}

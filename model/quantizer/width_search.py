@@ -1,6 +1,6 @@
 """Find the fewest bits that meet a target, where hardware is shared and so widths are too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import astuple, fields, replace
 from functools import cache
 
@@ -15,13 +15,15 @@ _ATTEMPTS, _MOST_STEP_DB = 8, 6.0
 
 
 def uniform(bits: int) -> Widths:
-    return Widths(bits, bits, bits, bits, bits)
+    return Widths(bits, bits, bits, bits, bits, bits)
 
 
 def narrowest(
-    lower: Callable[[Widths, bool], FixedNetwork], judge: Judge
+    lower: Callable[[Widths, bool], FixedNetwork], judge: Judge, idle: Collection[str]
 ) -> tuple[FixedNetwork, bool]:
     """A network and whether it meets the target. `lower` is told whether it must be final.
+
+    `idle` names the widths that change nothing.
 
     Widths are searched with ideal units and a quick judgement. Where the final network then falls
     short, the search runs again and asks for that much more.
@@ -39,7 +41,11 @@ def narrowest(
     def hoped(widths: Widths) -> float:
         return -1.0 if widths in failed else rough(widths) - handicap
 
-    while rough(widths := _fewest(hoped)) >= 0 and widths not in failed and len(failed) < _ATTEMPTS:
+    while (
+        rough(widths := _fewest(hoped, idle)) >= 0
+        and widths not in failed
+        and len(failed) < _ATTEMPTS
+    ):
         fixed = lower(widths, True)
         if (surplus := judge.surplus(fixed, thorough=True)) >= 0:
             return fixed, True
@@ -48,7 +54,7 @@ def narrowest(
     return [*failed.values()][-1] if failed else lower(widths, False), False
 
 
-def _fewest(surplus: Callable[[Widths], float]) -> Widths:
+def _fewest(surplus: Callable[[Widths], float], idle: Collection[str]) -> Widths:
     """Widths with no surplus to spare, or the best ones if none reach the target."""
     widths, tried = uniform(6), []
     while surplus(widths) < 0:
@@ -64,10 +70,10 @@ def _fewest(surplus: Callable[[Widths], float]) -> Widths:
         widths = wider
     # Weights fill the memory, so they are cut first, helped by a spare bit in the other values.
     if (bits := widths.activations) + 1 < _DSP_BITS:
-        spare = Widths(widths.weights, bits + 1, bits + 1, bits + 2, bits + 1)
+        spare = Widths(widths.weights, bits + 1, bits + 1, bits + 2, bits + 1, bits + 1)
         widths = max(widths, spare, key=surplus)
     for name in [*(field.name for field in fields(Widths)), "weights"]:
-        while (now := getattr(widths, name)) > MIN_BITS:
+        while name not in idle and (now := getattr(widths, name)) > MIN_BITS:
             narrower = replace(widths, **{name: now - 1})
             if surplus(narrower) < 0:
                 break

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...accuracy import decibels, judged, output_power, powers, sqnr_db
+from ...accuracy import decibels, judged, powers, sqnr_db
 from ...activations import Floats
 from ...fixed import FixedNetwork
 from ...network import Network
-from .calibration import BOX_RELIEF_DB, FEWEST_UNFLAGGED, faintness_db
+from .calibration import BOX_RELIEF_DB, FEWEST_UNFLAGGED, faintness_db, range_samples, settled_power
 from .envelope import Envelope
 from .spans import parse_span
+from .stretches import Stretching
 from .survey import Survey, find_outliers, quick_count
 from .target import Target
 from .worst_case import Effort, worst_case
@@ -26,7 +27,7 @@ class Audit:
 
     input_range: list[list[float]] | None  # as stated; without one the envelope is the ports'
     worst_errors: list[float]  # of each output: the largest that a search of the envelope found
-    worst_input: list[float]
+    worst_input: list[float]  # with state: its steps one after another, from a state of zero
     uniform_sqnr_db: float | None  # in the stated range, or between the rows' extremes
     rows_worth: float | None  # in independent rows
     overflowed_rows: int  # of all that were given
@@ -57,17 +58,21 @@ class Auditor:
         pooled: bool,
     ) -> None:
         self._network, self._rows, self._found, self._pooled = network, rows, found, pooled
-        inputs = network.sizes[0]
-        stated = None if input_range is None else parse_span(input_range, inputs)
+        inputs = network.ports[0]
+        stated = None if input_range is None else parse_span(input_range, network.wiring)
         self._envelope = Envelope(stated, found.grid if found else np.zeros(inputs))
         box = stated or (found and found.seen)
         assert box  # one of the two is needed to quantise
-        self._uniform = box.sample(quick_count(network, _SAMPLES), 98, self._envelope.grid)
+        self._stretching = (
+            found.stretching if found else Stretching.of(network, range_samples(network, box, 0))
+        )
+        shape = self._stretching.shape(quick_count(network, _SAMPLES))
+        self._uniform = box.sample(shape, 98, self._envelope.grid)
         self._dominant = np.zeros(0, dtype=np.int64)
         if rows is not None and found and found.outliers.any():
             whole, rest = (self._power(each) for each in (found.sample, found.usual))
             if (whole > 2 * rest).any():
-                self._dominant = np.flatnonzero(find_outliers(network, rows)) + 1
+                self._dominant = np.flatnonzero(find_outliers(network, rows, found.stretching)) + 1
 
     @property
     def dominant(self) -> str | None:
@@ -83,17 +88,18 @@ class Auditor:
         target = target or Target()
         effort = Effort.BRIEF if target.max_error is None else Effort.THOROUGH
         typical = found.sample if found else self._uniform
-        worst = worst_case(self._network, fixed, self._envelope, typical, effort)
+        network, stretching = self._network, self._stretching
+        worst = worst_case(network, fixed, self._envelope, typical, effort, None, stretching)
         errors = worst.assured if with_margin else worst.found
         missing = -target.error_surplus_db(errors)
         reached = f"an error of up to {errors[missing.argmax()]:.3g} in the envelope"
         shortfalls = [Shortfall(float(missing.max()), reached)]
 
         def measure(rows: Floats, place: str, relief: Floats | float) -> float | None:
-            actual, flagged = fixed.run(rows)
-            if (~flagged).sum() < min(FEWEST_UNFLAGGED, len(rows)):
+            actual, flagged = map(stretching.settled, fixed.run(rows))
+            if (~flagged).sum() < min(FEWEST_UNFLAGGED, len(flagged)):
                 return None
-            pair = self._network.predict(rows)[~flagged], actual[~flagged]
+            pair = stretching.settled(network.predict(rows))[~flagged], actual[~flagged]
             each = decibels(*(power.sum(axis=0) for power in powers(*pair, self._pooled)))
             if target.sqnr is not None:
                 missing = float((target.sqnr - relief - each).max())
@@ -102,11 +108,11 @@ class Auditor:
 
         relief = 0.0 if stated else BOX_RELIEF_DB
         if found:
-            relief += faintness_db(self._network, found.usual, self._uniform, self._pooled)
+            relief += faintness_db(network, found.usual, self._uniform, stretching, self._pooled)
         place = "uniform samples " + ("of the range" if stated else "between the rows")
         uniform_db, usual_db = measure(self._uniform, place, relief), None
         if found and len(self._dominant):
-            relief = faintness_db(self._network, found.sample, found.usual, self._pooled)
+            relief = faintness_db(network, found.sample, found.usual, stretching, self._pooled)
             relief *= self._network.gives_probabilities
             usual_db = measure(found.usual, "the rows without their outliers", relief)
         audit = Audit(
@@ -123,7 +129,7 @@ class Auditor:
         return audit, [each for each in shortfalls if each.db > 0]
 
     def _power(self, rows: Floats) -> Floats:
-        return output_power(self._network.predict(rows), self._pooled)
+        return settled_power(self._network, rows, self._stretching, self._pooled)
 
 
 def _named(rows: list[int], count: int) -> str:

@@ -11,9 +11,12 @@ from ...activations import Floats
 from ...errors import InputError
 from ...formats import Format
 from ...network import Network, as_rows
+from ...traversal import answer_count
 from .envelope import Envelope
-from .spans import Span, corner_rows, format_span, parse_span, sum_spans, unions, with_headroom
-from .survey import ENOUGH_ROWS, Survey, held_out_rows, quick_count, survey
+from .reach import driving_corners
+from .spans import Span, format_span, parse_span, sum_spans, unions, with_headroom
+from .stretches import Shape, Stretching, single_steps
+from .survey import ENOUGH_ROWS, Survey, caution, held_out_rows, quick_count, survey
 from .synthetic import blends, similar_rows, strays, varied_samples
 from .target import Target
 
@@ -21,6 +24,7 @@ SAMPLED_ROWS = 4000
 BOX_RELIEF_DB = 10.0
 FEWEST_UNFLAGGED = 30  # that give an SQNR
 _PRACTICE_ROWS, _SIDE_ROWS = 6000, 2000
+_LEAST_TO_SPLIT = 20  # stretches
 _FAINT_DB = 20.0
 _TAIL_HEADROOM = 1.25
 
@@ -44,10 +48,13 @@ class Calibration:
 
     regions: tuple[Region, ...]
     envelope: Envelope
+    stretching: Stretching  # of the regions' rows
     given: tuple[Floats, ...]  # the real rows
-    inputs: Span  # that the input formats must hold
+    main: Floats  # the rows to fit, or samples of the range; with state, they are not cut
+    inputs: Span  # that one step's input formats must hold
     usual_inputs: Span  # the same without outliers
     sums: list[Span]  # that each layer's formats must hold, before its activation
+    must_fit: tuple[Floats, ...]  # rows that are run on the final network, and may not overflow
     corners: Floats  # of a stated range: those that drive neurons furthest
 
     @property
@@ -55,9 +62,9 @@ class Calibration:
         return not self.given
 
     @property
-    def must_fit(self) -> tuple[Floats, ...]:
-        """Rows that are run on the final network, and may not overflow."""
-        return (*(self.given or self.regions[0].judged), self.corners)
+    def grid(self) -> Floats:
+        """Of one step's inputs."""
+        return self.envelope.grid.reshape(-1, len(self.inputs.low)).min(axis=0)
 
 
 def calibrate(
@@ -70,31 +77,43 @@ def calibrate(
 ) -> Calibration:
     """From rows, from ranges, or from both. Of `reserved` rows it takes only that they must fit."""
     require_inputs(x, input_range)
-    inputs = network.sizes[0]
-    stated = None if input_range is None else parse_span(input_range, inputs)
-    # Real inputs wake neurons that noise does not, so the worst cases set the ranges too.
-    weights = [layer.weights for layer in network.layers]
-    corners = corner_rows(weights, stated) if stated else np.empty((0, inputs))
+    wiring, inputs = network.wiring, network.ports[0]
+    stated = None if input_range is None else parse_span(input_range, wiring)
     if x is None:
         assert stated is not None
         envelope, given, limits, usual = Envelope(stated, np.zeros(inputs)), (), stated, stated
-        main = stated.sample(SAMPLED_ROWS, seed=0)
-        practice = varied_samples(stated, quick_count(network, _PRACTICE_ROWS + _SIDE_ROWS))
-        regions = (Region("uniform samples of the range", (main,), practice, target),)
+        main = range_samples(network, stated, seed=0)
+        stretching = Stretching.of(network, main)
+        shape = stretching.shape(quick_count(network, _PRACTICE_ROWS + _SIDE_ROWS))
+        judged, practice = stretching.sample(main, 2 * len(main)), varied_samples(stated, shape)
+        regions = (Region("uniform samples of the range", (judged,), practice, target),)
     else:
-        main = as_rows(x, inputs)
+        main = as_rows(x, inputs, wiring.stateful)
         given, found = (main, *([] if reserved is None else [reserved])), survey(network, main)
         if reserved is not None:
             found = found.holding(reserved)
-        envelope = Envelope(stated, found.grid)
+        envelope, stretching = Envelope(stated, found.grid), found.stretching
         limits, usual = stated or found.limits, stated or found.usual_limits
         regions = tuple(_Regions(network, found, stated, target, pooled))
+    # Real inputs wake neurons that noise does not, so the worst cases set the ranges too.
+    corners = _corners(network, stated, stretching) if stated else np.empty((0, inputs))
     others = [rows for each in regions[1:] if each.must_fit for rows in each.judged]
-    sums = _with_headroom(network, main, _TAIL_HEADROOM)
+    sums = _with_headroom(network, main, stretching, _TAIL_HEADROOM * caution(network))
     for rows in filter(len, [*others, corners]):
-        sums = unions(sums, _with_headroom(network, rows, 0.0))
+        sums = unions(sums, _with_headroom(network, rows, stretching, 0.0))
     sums = unions(sums, sum_spans(network, *given[1:]) or sums)
-    return Calibration(regions, envelope, given, limits, usual, sums, corners)
+    must_fit = (*(given or [main]), corners)
+    if reserved is not None and np.array_equal(main, reserved[..., : main.shape[-2], :]):
+        must_fit = must_fit[1:]  # the whole log is reserved, and a loop is slow to run
+    ports = (each.of_one_step(wiring.sizes[0]) for each in (limits, usual))
+    return Calibration(regions, envelope, stretching, given, main, *ports, sums, must_fit, corners)
+
+
+def range_samples(network: Network, limits: Span, seed: int) -> Floats:
+    """Uniform rows. With state they are one sequence, which fills any window several times."""
+    memory = network.wiring.stateful and network.wiring.memory
+    count = SAMPLED_ROWS if network.wiring.steps == 1 else quick_count(network, SAMPLED_ROWS)
+    return limits.sample(max(count, 4 * (memory or 0)), seed)
 
 
 def require_inputs(rows: object, input_range: object) -> None:
@@ -104,17 +123,39 @@ def require_inputs(rows: object, input_range: object) -> None:
         )
 
 
-def faintness_db(network: Network, rows: Floats, others: Floats, pooled: bool) -> Floats:
+def settled_power(network: Network, rows: Floats, stretching: Stretching, pooled: bool) -> Floats:
+    return output_power(stretching.settled(network.predict(rows)), pooled)
+
+
+def faintness_db(
+    network: Network, rows: Floats, others: Floats, stretching: Stretching, pooled: bool
+) -> Floats:
     """By how much each output's SQNR may be lower on `others`, as it hardly moves there.
 
     A detector that gives 1 for all noise has no signal on noise, and no precision would do.
     """
-    usual, here = (output_power(network.predict(each), pooled) for each in (rows, others))
+    usual, here = (settled_power(network, each, stretching, pooled) for each in (rows, others))
     return np.maximum(10 * np.log10(usual / here) - _FAINT_DB, 0)
 
 
-def _with_headroom(network: Network, rows: Floats, tail_share: float) -> list[Span]:
-    spans, sample = sum_spans(network, rows), rows[:: max(len(rows) // 1000, 1)]
+def _corners(network: Network, stated: Span, stretching: Stretching) -> Floats:
+    if not stretching.steps:
+        return driving_corners(network, stated, quick_count(network, _SIDE_ROWS))
+    steps, count = max(stretching.steps, 2), 2 * stretching.shape(4 * _SIDE_ROWS)[0]
+    corners = driving_corners(network.with_steps(steps), stated.repeated(steps), count)
+    # Inputs that rest drive a state further than noise does.
+    slow = varied_samples(stated, (count, steps), seed=14)
+    return np.vstack([corners.reshape(len(corners), steps, -1), slow])
+
+
+def _with_headroom(
+    network: Network, rows: Floats, stretching: Stretching, tail_share: float
+) -> list[Span]:
+    spans, sample = (
+        sum_spans(network, rows),
+        rows[:: max(len(rows) // quick_count(network, 1000), 1)],
+    )
+    sample = stretching.sample(rows, _SIDE_ROWS) if stretching.steps else sample
     pairs = zip(spans, network.forward(sample).sums, strict=True)
     return [with_headroom(span, sums, tail_share) for span, sums in pairs]
 
@@ -136,18 +177,19 @@ class _Regions:
         found, usual = self.found, self.found.usual
         limits = self.stated or found.usual_limits
         judged, fitted = [usual], usual
-        if len(usual) >= ENOUGH_ROWS * 3 // 4:  # some rows judge weights that were not fit on them
+        # Some rows judge weights that were not fit on them.
+        if answer_count(usual) >= ENOUGH_ROWS * 3 // 4 and len(usual) >= _LEAST_TO_SPLIT:
             held = held_out_rows(len(usual))
             judged, fitted = [usual, usual[held]], usual[~held]
         is_bounded = self.network.gives_probabilities
         if is_bounded or self.target.classifies:
             # A classifier is sure of its training rows, which hides its error between the classes.
-            between = blends(usual, usual, _SIDE_ROWS, 0.5, seed=4)
+            between = blends(usual, usual, self._shape(_SIDE_ROWS), 0.5, seed=4)
             judged.append(found.seen.clip(between, found.grid))
-        practice = similar_rows(fitted, limits, quick_count(self.network, _PRACTICE_ROWS))
+        practice = similar_rows(fitted, limits, self._shape(_PRACTICE_ROWS))
         relief = 0.0
         if is_bounded and found.outliers.any():
-            relief = faintness_db(self.network, found.sample, usual, self.pooled)
+            relief = faintness_db(self.network, found.sample, usual, found.stretching, self.pooled)
         name = "the rows" + " without their outliers" * bool(found.outliers.any())
         return Region(name, tuple(judged), practice, self.target, relief)
 
@@ -155,31 +197,33 @@ class _Regions:
         found = self.found
         if not found.outliers.any():
             return None
-        near = strays(found.sample[found.outliers], 3 * found.usual.std(axis=0), 500, seed=8)
+        rows = found.sample[found.outliers.reshape(len(found.sample), -1).any(axis=1)]
+        near = strays(rows, 3 * single_steps(found.usual).std(axis=0), self._shape(500), seed=8)
         practice = (self.stated or found.limits).clip(near)
-        share = float(found.outliers.mean())
+        share = len(rows) / len(found.sample)
         return Region("all the rows", (found.sample,), practice, self.target, share=share)
 
     def _strays(self) -> Region | None:
         found, limits = self.found, self.stated or self.found.usual_limits
-        if (found.doubt <= 0.1 * np.ptp(found.usual, axis=0)).all():
+        if (found.doubt <= 0.1 * Span.of(found.usual).spread).all():
             return None
         judged, practice = (
-            limits.clip(strays(found.usual, found.doubt, self._side_rows, seed), found.grid)
+            limits.clip(strays(found.usual, found.doubt, self._shape(_SIDE_ROWS), seed), found.grid)
             for seed in (9, 10)
         )
         return self._side("inputs that stray from the rows", judged, practice, self.target)
 
     def _boxes(self) -> Iterator[Region]:
-        found, count = self.found, self._side_rows
+        found, shape = self.found, self._shape(_SIDE_ROWS)
+        half = (shape[0] // 2, *shape[1:])
         box = self.stated or found.seen
         # Few rows cannot vouch for how the inputs go together.
         trust = float(np.clip(2 * found.worth / ENOUGH_ROWS - 1, 0, 1))
         target = replace(self.target, max_accuracy_drop=None) if trust else self.target
         if target != Target() and box.spread.any():
-            judged, uniform = (box.sample(count, seed, found.grid) for seed in (0, 1))
+            judged, uniform = (box.sample(shape, seed, found.grid) for seed in (0, 1))
             if self.stated:
-                practice = np.vstack([uniform[::2], varied_samples(box, count // 2)])
+                practice = np.vstack([uniform[::2], varied_samples(box, half)])
                 yield self._side("uniform samples of the range", judged, practice, target)
             else:
                 region = self._side("uniform samples between the rows", judged, uniform, target)
@@ -188,27 +232,27 @@ class _Regions:
         if not (trust or self.stated):
             # The rows to come may be anywhere that the ports take, well past the limits.
             ports = _port_span(found.usual_limits)
-            judged, practice = (self._towards(ports, count, seed) for seed in (11, 12))
+            judged, practice = (self._towards(ports, shape, seed) for seed in (11, 12))
             region = self._side("other inputs that the ports take", judged, practice, self.target)
             yield replace(region, must_fit=False)
         if self.target.max_error is not None:
             ports = self.stated or _port_span(found.limits)
-            practice = np.vstack(
-                [varied_samples(ports, count // 2), self._towards(ports, count // 2, seed=13)]
-            )
+            practice = np.vstack([varied_samples(ports, half), self._towards(ports, half, seed=13)])
             limit = Target(max_error=self.target.max_error)
-            yield Region("the envelope", (), practice, limit, must_fit=bool(self.stated))
+            # The search for the worst input tries only short sequences.
+            judged = (practice,) if found.stretching.steps else ()
+            yield Region("the envelope", judged, practice, limit, must_fit=bool(self.stated))
 
-    def _towards(self, box: Span, count: int, seed: int) -> Floats:
-        rows = blends(self.found.usual, box.sample(count, seed), count, 1.0, seed)
+    def _towards(self, box: Span, shape: Shape, seed: int) -> Floats:
+        rows = blends(self.found.usual, box.sample(shape, seed), shape, 1.0, seed)
         return box.clip(rows, self.found.grid)
 
-    @property
-    def _side_rows(self) -> int:
-        return quick_count(self.network, _SIDE_ROWS)
+    def _shape(self, answers: int) -> Shape:
+        return self.found.stretching.shape(quick_count(self.network, answers))
 
     def _side(self, name: str, judged: Floats, practice: Floats, target: Target) -> Region:
-        relief = faintness_db(self.network, self.found.usual, judged, self.pooled)
+        found = self.found
+        relief = faintness_db(self.network, found.usual, judged, found.stretching, self.pooled)
         return Region(name, (judged,), practice, target, relief)
 
 

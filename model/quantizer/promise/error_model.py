@@ -4,10 +4,12 @@ import numpy as np
 
 from ...activations import Floats
 from ...fixed import FixedNetwork
-from ...fixed_layer import FixedLayer
+from ...fixed_layer import FixedElementwise, FixedLayer
 from ...formats import Codes, code_limits, steps
-from ...network import Layer, Network, Pass
+from ...layers import Elementwise, Layer
+from ...network import Network, Pass
 from ...training.gradients import Gradient, backpropagate, through_softmax
+from ...traversal import by_vector
 from ...units.heads import Softmax
 from .spans import Span
 
@@ -22,7 +24,7 @@ class ErrorModel:
 
     def __init__(self, network: Network, fixed: FixedNetwork, exact_inputs: Floats) -> None:
         self._network, self._fixed = network, fixed
-        self._twin = Network(list(map(_unrounded, fixed.layers)), network.softmax)
+        self._twin = Network(list(map(_unrounded, fixed.layers)), network.softmax, network.wiring)
         self._input_noise = np.where(exact_inputs, 0, steps(fixed.input_formats) / 2)
         self._sum_steps = [steps([x.format for x in layer.finishes]) for layer in fixed.layers]
         self._unit_steps = [
@@ -39,25 +41,26 @@ class ErrorModel:
         errors = self._outputs.clip(twin.outputs) - self._network.forward(rows).outputs
         deltas, by_values = _gradient(self._twin, twin, outputs)
         # The caller chooses how the inputs round, so they can all do their worst at once.
-        certain = np.abs(by_values[0]) @ self._input_noise
+        certain = np.abs(by_vector(by_values[0], twin.batch)) @ self._input_noise
         if isinstance(head := self._fixed.head, Softmax):
             certain += head.error_bound * head.output.step
         terms = [delta * step / 2 for delta, step in zip(deltas, self._sum_steps, strict=True)]
         terms += [by * step for by, step in zip(by_values[1:], self._unit_steps, strict=True)]
+        terms = [by_vector(each, twin.batch) for each in terms]
         at_worst = sum(np.abs(each).sum(axis=1) for each in terms)
         deviation = np.sqrt(sum(np.vecdot(each, each) for each in terms) / 3)
         noise = certain + np.minimum(at_worst, _DEVIATIONS * deviation)
-        flagged = self._excesses(twin.sums)[1]
+        flagged = self._excesses(twin)[1]
         return np.where(flagged, -1.0, np.abs(errors[np.arange(len(rows)), outputs]) + noise)
 
     def ascent(self, rows: Floats, outputs: Codes) -> Floats:
         """The direction in which the smooth error grows or, from a flagged row, the way back."""
         twin, signs, ours, theirs = self._slopes(rows, outputs)
         slope = signs * (ours - theirs)
-        excesses, flagged = self._excesses(twin.sums)
+        excesses, flagged = self._excesses(twin)
         if flagged.any():
             outwards = backpropagate(self._twin, twin, np.zeros_like(twin.outputs), excesses)
-            slope[flagged] = -outwards.by_values[0][flagged]
+            slope[flagged] = -by_vector(outwards.by_values[0], twin.batch)[flagged]
         return slope
 
     def worst_rounding(self, rows: Floats, outputs: Codes) -> Floats:
@@ -70,16 +73,16 @@ class ErrorModel:
         networks = (self._twin, self._network)
         twin, true = passes = [each.forward(rows) for each in networks]
         ours, theirs = (
-            _gradient(network, run, outputs).by_values[0]
+            by_vector(_gradient(network, run, outputs).by_values[0], run.batch)
             for network, run in zip(networks, passes, strict=True)
         )
         errors = np.take_along_axis(twin.outputs - true.outputs, outputs[:, None], axis=1)
         return twin, np.where(errors < 0, -1.0, 1.0), ours, theirs
 
-    def _excesses(self, sums: list[Floats]) -> tuple[list[Floats], Floats]:
+    def _excesses(self, run: Pass) -> tuple[list[Floats], Floats]:
         """How far each sum is past a flagged limit, and the rows in which any is."""
-        found = [each - span.clip(each) for each, span in zip(sums, self._unflagged, strict=True)]
-        return found, np.count_nonzero(np.hstack(found), axis=1) > 0
+        found = [x - span.clip(x) for x, span in zip(run.sums, self._unflagged, strict=True)]
+        return found, np.any([by_vector(each, run.batch).any(axis=1) for each in found], axis=0)
 
 
 def _gradient(network: Network, run: Pass, outputs: Codes) -> Gradient:
@@ -91,7 +94,9 @@ def _gradient(network: Network, run: Pass, outputs: Codes) -> Gradient:
 
 def _unrounded(layer: FixedLayer) -> Layer:
     unit = layer.sum_steps
-    weights = layer.weights * unit / steps(layer.inputs)[:, None]
+    weights = layer.weights * unit / layer.terms(steps(layer.inputs))
+    if isinstance(layer, FixedElementwise):
+        return Elementwise(weights, layer.bias * unit, layer.activation, layer.products)
     return Layer(weights, layer.bias * unit, layer.activation)
 
 

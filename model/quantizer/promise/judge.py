@@ -1,5 +1,8 @@
 """Holds candidate networks to a target, in every region of a calibration."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
 from ...accuracy import EXACT_DB, judged, sqnr_db
@@ -7,7 +10,10 @@ from ...activations import Floats
 from ...fixed import FixedNetwork
 from ...network import Network
 from .calibration import FEWEST_UNFLAGGED, Calibration, Region
+from .stretches import single_steps
 from .worst_case import Effort, WorstCase, worst_case
+
+_LONG_RUN = 20_000  # steps
 
 
 class Judge:
@@ -22,6 +28,7 @@ class Judge:
         self._wanted = [list(map(network.predict, each.judged)) for each in self._regions]
         self._target = self._regions[0].target
         self._starts = np.vstack([rows for each in self._regions for rows in each.judged[:1]])
+        self._has_long_run = network.wiring.stateful and bool(network.wiring.loops)
         self.worst: WorstCase | None = None  # of the last thorough search
 
     def surplus(self, fixed: FixedNetwork, thorough: bool = False) -> float:
@@ -29,13 +36,13 @@ class Judge:
         return float(self.surpluses(fixed, thorough).min())
 
     def passes(self, fixed: FixedNetwork) -> bool:
-        is_final = self._target.max_error is None  # only that has a search to make thorough
+        is_final = self._target.max_error is None and not self._has_long_run
         return self.surplus(fixed) >= 0 and (is_final or self.surplus(fixed, thorough=True) >= 0)
 
     def surpluses(self, fixed: FixedNetwork, thorough: bool = False) -> Floats:
         """For each region and output. The search for the worst input counts for the last region."""
-        found = np.full((len(self._regions), self._network.sizes[-1]), EXACT_DB)
-        for index, region, wanted, actual in self._outputs(fixed):
+        found = np.full((len(self._regions), self._network.ports[1]), EXACT_DB)
+        for index, region, wanted, actual in self._outputs(fixed, thorough):
             surplus = region.target.surplus_db(wanted, actual, self._pooled, region.relief_db)
             found[index] = np.minimum(found[index], surplus)
         if self._target.max_error is not None:
@@ -49,27 +56,44 @@ class Judge:
             assured = self._search(fixed, Effort.THOROUGH).assured
             if (surplus := self._target.error_surplus_db(assured)).min() < self._extra:
                 return f"an error of up to {assured[surplus.argmin()]:.3g} in the envelope"
-        index = int(self.surpluses(fixed).min(axis=1).argmin())
-        pairs = [each[2:] for each in self._outputs(fixed) if each[0] == index]
+        thorough = self._has_long_run
+        index = int(self.surpluses(fixed, thorough).min(axis=1).argmin())
+        pairs = [each[2:] for each in self._outputs(fixed, thorough) if each[0] == index]
         db = min((sqnr_db(*pair, self._pooled) for pair in pairs), default=EXACT_DB)
         return f"{db:.1f} dB on {self._regions[index].name}"
 
     def _search(self, fixed: FixedNetwork, effort: Effort) -> WorstCase:
-        starts = self._starts
-        known = self.worst.near if self.worst else starts[:0]
-        worst = worst_case(self._network, fixed, self._calibration.envelope, starts, effort, known)
+        envelope, stretching = self._calibration.envelope, self._calibration.stretching
+        known = self.worst and self.worst.near
+        worst = worst_case(self._network, fixed, envelope, self._starts, effort, known, stretching)
         if effort is Effort.THOROUGH:
             self.worst = worst
         return worst
 
-    def _outputs(self, fixed: FixedNetwork) -> list[tuple[int, Region, Floats, Floats]]:
-        network, found = judged(fixed), []
+    @cached_property
+    def _long_run(self) -> tuple[Floats, Floats]:
+        """The log as it was given, in which a state can drift further than in a stretch."""
+        rows = self._calibration.main[..., :_LONG_RUN, :]
+        rows = rows[: -(-_LONG_RUN // rows.shape[1])] if rows.ndim == 3 else rows
+        return rows, single_steps(self._network.predict(rows))
+
+    def _outputs(
+        self, fixed: FixedNetwork, thorough: bool
+    ) -> Iterator[tuple[int, Region, Floats, Floats]]:
+        """Float beside fixed, for each set of answers that must keep a region's target."""
+        network, warm_up = judged(fixed), self._calibration.stretching.warm_up
         for index, region in enumerate(self._regions):
             for rows, wanted in zip(region.judged, self._wanted[index], strict=True):
                 if region.must_fit:
-                    found.append((index, region, wanted, network.predict(rows)))
-                    continue
-                actual, flagged = network.run(rows)
-                if (~flagged).sum() >= FEWEST_UNFLAGGED:
-                    found.append((index, region, wanted[~flagged], actual[~flagged]))
-        return found
+                    actual, counts = network.predict(rows), np.ones(rows.shape[:-1], dtype=bool)
+                else:
+                    actual, flagged = network.run(rows)
+                    counts = ~flagged
+                # A large answer to the state of zero must not hide the errors that follow it.
+                for start in sorted({0, warm_up}):
+                    counts[..., :start] = False
+                    if counts.sum() >= (1 if region.must_fit else FEWEST_UNFLAGGED):
+                        yield index, region, wanted[counts], actual[counts]
+        if thorough and self._has_long_run:
+            rows, wanted = self._long_run
+            yield 0, self._regions[0], wanted, single_steps(network.predict(rows))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...activations import DEFINITIONS, Floats
+from ...activations import Floats
 from ...errors import InputError
 from ...formats import Format, code_limits, steps
-from ...network import Network, row_blocks
+from ...network import Network
+from ...traversal import batches
+from ...wiring import Wiring
 
 _LARGEST = 1e30
 
@@ -23,7 +25,8 @@ class Span:
 
     @classmethod
     def of(cls, rows: Floats) -> "Span":
-        return cls(rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64))
+        axes = tuple(range(rows.ndim - 1))
+        return cls(rows.min(axes).astype(np.float64), rows.max(axes).astype(np.float64))
 
     @property
     def magnitude(self) -> Floats:
@@ -39,6 +42,13 @@ class Span:
 
     def pooled(self) -> "Span":
         return Span(np.full_like(self.low, self.low.min()), np.full_like(self.low, self.high.max()))
+
+    def of_one_step(self, inputs: int) -> "Span":
+        """From that of a whole sequence, one that holds each of its steps."""
+        return Span.of(np.reshape([self.low, self.high], (-1, inputs)))
+
+    def repeated(self, steps: int) -> "Span":
+        return Span(np.tile(self.low, steps), np.tile(self.high, steps))
 
     def union(self, other: "Span") -> "Span":
         return Span(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
@@ -59,24 +69,30 @@ class Span:
         snapped = np.clip(np.rint(held / step), first, last) * step
         return np.where(np.not_equal(grid, 0) & (first <= last), snapped, held)
 
-    def sample(self, count: int, seed: int, grid: ArrayLike = 0.0) -> Floats:
-        """Uniform rows. On a grid, its points are equally likely."""
-        reach = self.widened(np.divide(grid, 2))
-        rows = np.random.default_rng(seed).uniform(reach.low, reach.high, (count, len(self.low)))
+    def sample(self, count: int | tuple[int, ...], seed: int, grid: ArrayLike = 0.0) -> Floats:
+        """Uniform rows, or (sequences, steps) of them. On a grid, its points are equally likely."""
+        reach, shape = self.widened(np.divide(grid, 2)), (*np.ravel(count), len(self.low))
+        rows = np.random.default_rng(seed).uniform(reach.low, reach.high, shape)
         return self.clip(rows, grid)
 
 
 UNBOUNDED = Span(np.array([-np.inf]), np.array([np.inf]))
 
 
-def parse_span(limits: ArrayLike, count: int) -> Span:
-    """From one (low, high) pair for all inputs, or one for each."""
+def parse_span(limits: ArrayLike, wiring: Wiring) -> Span:
+    """From one (low, high) pair for all inputs, one for each, or one for each of a step's."""
     pairs = np.atleast_2d(np.asarray(limits, dtype=np.float64))
-    if pairs.shape not in ((1, 2), (count, 2)):
-        raise InputError(f"input range: give 1 or {count} pairs LO:HI, not {len(pairs)}")
+    if pairs.shape not in [(count, 2) for count in (1, wiring.sizes[0], wiring.ports[0])]:
+        raise InputError(f"input range: give {input_counts(wiring)} pairs LO:HI, not {len(pairs)}")
     if not (np.abs(pairs) < _LARGEST).all() or (pairs[:, 0] > pairs[:, 1]).any():
         raise InputError("input range: each pair needs finite numbers, the lower one first")
-    return Span(*np.broadcast_to(pairs, (count, 2)).T.copy())
+    return Span(*np.resize(pairs, (wiring.ports[0], 2)).T.copy())
+
+
+def input_counts(wiring: Wiring) -> str:
+    """How many values an option of the inputs may have, in words."""
+    step, vector = wiring.sizes[0], wiring.ports[0]
+    return f"1, {step} or {vector}" if 1 < step < vector else f"1 or {vector}"
 
 
 def format_span(formats: Sequence[Format]) -> Span:
@@ -87,7 +103,7 @@ def format_span(formats: Sequence[Format]) -> Span:
 
 def with_headroom(seen: Span, sample: Floats, share: float = 1.0) -> Span:
     """Room for unseen rows: as much again as the outer tenth spreads, so long tails get more."""
-    inner_low, inner_high = np.quantile(sample, [0.1, 0.9], axis=0)
+    inner_low, inner_high = np.quantile(sample.reshape(-1, len(seen.low)), [0.1, 0.9], axis=0)
     return Span(
         seen.low - np.maximum(share * (inner_low - seen.low), 0.1 * seen.spread),
         seen.high + np.maximum(share * (seen.high - inner_high), 0.1 * seen.spread),
@@ -99,8 +115,8 @@ def sum_spans(network: Network, *row_sets: Floats) -> list[Span]:
     spans: list[Span] = []
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in row_sets:
-            for block in row_blocks(len(rows), network.sizes):
-                found = list(map(Span.of, network.forward(rows[block]).sums))
+            for batch in batches(network.wiring, rows):
+                found = list(map(Span.of, network.forward(batch).sums))
                 spans = unions(spans or found, found)
     if not all((span.magnitude < _LARGEST).all() for span in spans):
         raise InputError("the network's values pass 1e30 on these inputs: check model and scaling")
@@ -109,17 +125,6 @@ def sum_spans(network: Network, *row_sets: Floats) -> list[Span]:
 
 def unions(some: list[Span], others: list[Span]) -> list[Span]:
     return [a.union(b) for a, b in zip(some, others, strict=True)]
-
-
-def last_sum_bounds(network: Network) -> Span:
-    """Limits that the last layer's sums keep on any input, as after a tanh. Most are infinite."""
-    last = network.layers[-1]
-    before = network.layers[-2].activation.name if len(network.layers) > 1 else "linear"
-    with np.errstate(invalid="ignore"):  # a weight of 0 times no limit
-        ends = np.where(
-            last.weights, np.multiply.outer(DEFINITIONS[before].limits, last.weights), 0
-        )
-    return Span(last.bias + ends.min(axis=0).sum(axis=0), last.bias + ends.max(axis=0).sum(axis=0))
 
 
 def corner_rows(weights: list[Floats], inputs: Span, most: int = 2000) -> Floats:

@@ -1,14 +1,18 @@
 """What some rows tell about the inputs to come, and how far that can be trusted."""
 
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...activations import Floats
 from ...errors import InputError
-from ...network import Network, row_blocks
+from ...network import Network
+from ...traversal import Batch, answer_count, arranged, batches, by_vector, row_blocks, whole_batch
+from .reach import input_gains
 from .spans import Span, with_headroom
+from .stretches import Stretching, single_steps
 
 Mask = NDArray[np.bool_]
 
@@ -16,6 +20,7 @@ ENOUGH_ROWS = 100
 _ENOUGH_WORTH = 20  # so that a quarter of the rows still holds several independent ones
 _BLOCKS, _HELD_OUT_EVERY = 20, 4
 _SAMPLE_VALUES, _SAMPLE_ROWS = 20_000_000, 20_000  # bound the time of one trial
+_STEP_COST = 6  # of a value in each step of a sequence, beside one in a plain network
 _WORTH_ROWS = 2048
 _DOUBT, _MOST_DOUBT = 8.0, 3.0  # in spreads of the rows: for one row's worth, and at most
 _GRID_CHANGES = 16
@@ -26,7 +31,9 @@ _USUAL_SHARE, _OUTLIER_FACTOR = 0.85, 6.0
 @dataclass(frozen=True)
 class Survey:
     sample: Floats  # the rows, or as many as are quick, in their order
-    outliers: Mask  # of the sample
+    stretching: Stretching  # by which the sample is cut
+    outliers: Mask  # of the sample's answers
+    count: int  # of all the rows, or of their steps
     seen: Span
     worth: float  # in independent rows
     grid: Floats  # each input's step, or 0
@@ -34,9 +41,9 @@ class Survey:
     limits: Span  # that formats should hold
     usual_limits: Span  # the same without the outliers
 
-    @property
+    @cached_property
     def usual(self) -> Floats:
-        return self.sample[~self.outliers]
+        return _without(self.outliers, self.sample, self.stretching)
 
     def holding(self, rows: Floats) -> "Survey":
         """With limits that hold these rows too. They count as seen only where they go far out."""
@@ -46,33 +53,46 @@ class Survey:
         return replace(self, seen=Span(*ends), limits=self.limits.union(more))
 
     @property
+    def enough(self) -> int:
+        """The fewest rows of which some can be held out. With state, those must fill a stretch."""
+        return max(ENOUGH_ROWS, _HELD_OUT_EVERY * self.stretching.steps)
+
+    @property
     def can_hold_out(self) -> bool:
-        return len(self.sample) >= ENOUGH_ROWS and self.worth >= _ENOUGH_WORTH
+        return self.count >= self.enough and self.worth >= _ENOUGH_WORTH
 
 
 def survey(network: Network, rows: Floats) -> Survey:
-    if not len(rows):
+    if not rows.size:
         raise InputError("the data has no rows")
     seen = Span.of(rows)
     if seen.magnitude.max() > 1e30:
         raise InputError(f"the data holds {seen.magnitude.max():g}: remove that row or rescale")
-    sample = thinned(rows, network)
-    outliers = find_outliers(network, sample)
-    usual = sample[~outliers]
-    worths, grid = _worths(usual), _grid(rows, sample)
+    stretching = Stretching.of(network, rows)
+    sample = stretching.sample(rows, quick_count(network, _SAMPLE_ROWS))
+    sample = np.asarray(sample, dtype=np.float64)
+    outliers = find_outliers(network, sample, stretching)
+    usual = single_steps(_without(outliers, sample, stretching))
+    worths, grid = _worths(usual), _grid(single_steps(rows), single_steps(sample))
     moving = worths[np.isfinite(worths)]
     worth = float(np.median(moving)) if len(moving) else len(np.unique(usual, axis=0))
     doubt = np.ptp(usual, axis=0) * np.minimum(_DOUBT / np.minimum(worths, len(usual)), _MOST_DOUBT)
     doubt = np.maximum(doubt, _unexplored(network, usual))
-    walls = _walls(sample, seen)
+    walls = _walls(single_steps(sample), seen)
     is_count = (grid == 1) & (seen.low >= 0) & (worth >= _ENOUGH_WORTH)
     walls = Span(np.where(is_count, np.maximum(walls.low, 0), walls.low), walls.high)
 
     def limits(span: Span) -> Span:
-        wide = with_headroom(span, usual).union(span.widened(doubt)).within(walls)
+        wide = with_headroom(span, usual, caution(network)).union(span.widened(doubt)).within(walls)
         return Span(wide.clip(wide.low, grid), wide.clip(wide.high, grid))
 
-    return Survey(sample, outliers, seen, worth, grid, doubt, limits(seen), limits(Span.of(usual)))
+    found = (seen, worth, grid, doubt, limits(seen), limits(Span.of(usual)))
+    return Survey(sample, stretching, outliers, answer_count(rows), *found)
+
+
+def caution(network: Network) -> float:
+    """A factor on headroom. After an overflow in a loop, the flag stays until a clear."""
+    return 2.0 if network.wiring.stateful and network.wiring.loops else 1.0
 
 
 def held_out_rows(count: int) -> Mask:
@@ -85,42 +105,54 @@ def held_out_rows(count: int) -> Mask:
 
 
 def quick_count(network: Network, wanted: int) -> int:
-    """`wanted` rows, or fewer where the network is so wide that they would be slow."""
-    return min(wanted, max(_SAMPLE_VALUES // sum(network.sizes), 1000))
+    """`wanted` rows, or fewer where the network is so wide or so long that they would be slow."""
+    wiring = network.wiring
+    if wiring.steps == 1:
+        return min(wanted, max(_SAMPLE_VALUES // sum(network.sizes), 1000))
+    stepped = sum(network.sizes[: wiring.stepped_layers + 1]) * wiring.steps
+    quick = _SAMPLE_VALUES // (_STEP_COST * stepped + sum(network.sizes))
+    return min(wanted, max(quick, min(10 * quick, ENOUGH_ROWS), 8))
 
 
-def thinned(rows: Floats, network: Network) -> Floats:
-    most = quick_count(network, _SAMPLE_ROWS)
-    if len(rows) > most:  # not at a fixed stride, which could lock onto a periodic signal
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
-    return np.asarray(rows, dtype=np.float64)
-
-
-def find_outliers(network: Network, rows: Floats) -> Mask:
-    """The few rows that drive the first layer, or any output, far beyond the rest.
+def find_outliers(network: Network, rows: Floats, stretching: Stretching) -> Mask:
+    """The few rows that drive the first layers, or any output, far beyond the rest.
 
     Sums are compared, not outputs: the rows of a rare class stand out in a probability, and are
-    what the network is for.
+    what the network is for. With state, rows are steps, and those of the warm-up are no outliers.
     """
+    wiring = network.wiring
 
-    def ends(rows: Floats) -> list[Floats]:
+    def ends(batch: Batch) -> list[Floats]:
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = network.forward(rows).sums
-        return [np.nan_to_num(each).clip(-1e100, 1e100) for each in (sums[0], sums[-1])]
+            sums = network.forward(batch).sums
+        first = [sums[index] for index in wiring.readers(0) or [0]]
+        first = [by_vector(each, batch) for each in first] if wiring.steps > 1 else first
+        both = (np.hstack(first), np.hstack(sums[wiring.hidden_layers :]))
+        return [np.nan_to_num(each).clip(-1e100, 1e100) for each in both]
 
-    def distances(rows: Floats) -> Floats:
-        first, last = (sums - middle for sums, middle in zip(ends(rows), middles, strict=True))
-        return np.column_stack([np.linalg.norm(first, axis=1), np.abs(last)])
+    def distances(first: Floats, last: Floats) -> Floats:
+        return np.column_stack([np.linalg.norm(first - middles[0], axis=1), abs(last - middles[1])])
 
-    sample = rows[:: -(-len(rows) // 2000)]
-    middles = [np.median(sums, axis=0) for sums in ends(sample)]
-    usual = np.quantile(distances(sample), _USUAL_SHARE, axis=0, method="lower")
+    sample = rows[:: -(-len(rows) // quick_count(network, 2000))]
+    sample = stretching.sample(rows, 4000) if stretching.steps else sample
+    typical = [stretching.settled(arranged(x, sample)) for x in ends(whole_batch(wiring, sample))]
+    middles = [np.median(sums, axis=0) for sums in typical]
+    usual = np.quantile(distances(*typical), _USUAL_SHARE, axis=0, method="lower")
     is_constant = usual <= 1e-12 * np.append(np.linalg.norm(middles[0]), np.abs(middles[1]))
     usual[is_constant] = np.inf
-    blocks = row_blocks(len(rows), network.sizes)
-    scores = np.concatenate([(distances(rows[block]) / usual).max(axis=1) for block in blocks])
+    parts = [(distances(*ends(batch)) / usual).max(axis=1) for batch in batches(wiring, rows)]
+    scores = arranged(np.concatenate(parts), rows)
+    scores[..., : stretching.warm_up] = 0
     among_many = 3 * np.quantile(scores, _USUAL_SHARE, method="lower")
-    return (scores > max(_OUTLIER_FACTOR, among_many)) & (len(rows) >= 10)
+    return (scores > max(_OUTLIER_FACTOR, among_many)) & (scores.size >= 10)
+
+
+def _without(outliers: Mask, rows: Floats, stretching: Stretching) -> Floats:
+    """A stretch with an outlier is left out whole, unless few would remain."""
+    clean = ~outliers.reshape(len(rows), -1).any(axis=1)
+    if clean.mean() >= 0.25:
+        return rows[clean]
+    return stretching.joined(rows[~outliers], rows.shape[-1])
 
 
 def _worths(rows: Floats) -> Floats:
@@ -150,7 +182,8 @@ def _unexplored(network: Network, rows: Floats) -> Floats:
     if not seen.spread.any():
         return np.maximum(seen.magnitude, 1.0)
     rests = np.ptp(np.quantile(rows, [0.1, 0.9], axis=0), axis=0) <= 0.01 * seen.magnitude
-    gains = np.maximum(np.linalg.norm(network.layers[0].weights, axis=1), 1e-30)
+    gains = input_gains(network, seen.of_one_step(network.sizes[0]).spread)
+    gains = np.tile(np.maximum(gains, 1e-30), network.wiring.steps)
     reach = np.minimum((seen.spread * gains).max() / gains, seen.spread.max())
     return rests * np.maximum(reach - seen.spread, 0)
 

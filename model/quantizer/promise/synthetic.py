@@ -1,45 +1,62 @@
-"""Made-up rows. The float network labels them, so they need no targets."""
+"""Made-up rows. The float network labels them, so they need no targets.
+
+A `Shape` of two axes asks for sequences. Those are mixed as wholes, so that they keep their course.
+"""
 
 import numpy as np
 
 from ...activations import Floats
 from .spans import Span
+from .stretches import Shape, single_steps
 
 
-def similar_rows(rows: Floats, limits: Span, count: int) -> Floats:
+def similar_rows(rows: Floats, limits: Span, shape: Shape) -> Floats:
     """Real rows, each mixed with others and given noise: most a little, some a lot.
 
     Weights that make up for each other's errors on a few rows would do so on those rows alone.
     The noise also parts inputs that always moved together.
     """
-    rng = np.random.default_rng(5)
-    one, other, third = rows[rng.integers(len(rows), size=(3, count))]
-    blend, shift, strength = rng.random((3, count, 1))
-    spread = np.maximum(0.15 * rows.std(axis=0), 0.01 * limits.spread)
-    move = 0.4 * blend * (other - one) + 0.3 * shift * (third - rows.mean(axis=0))
+    rng, steps = np.random.default_rng(5), single_steps(rows)
+    one, other, third = rows[rng.integers(len(rows), size=(3, shape[0]))]
+    blend, shift, strength = rng.random((3, *_one_each(shape)))
+    spread = np.maximum(0.15 * steps.std(axis=0), 0.01 * limits.spread)
+    move = 0.4 * blend * (other - one) + 0.3 * shift * (third - steps.mean(axis=0))
     move += spread * rng.normal(size=one.shape)
     return limits.clip(one + 2 * strength**2 * move)
 
 
-def varied_samples(limits: Span, count: int, seed: int = 6) -> Floats:
-    """Rows that are dense or sparse, and near the middle or at the ends of their ranges."""
-    rng = np.random.default_rng(seed)
-    rows = limits.sample(count, seed + 1)
+def varied_samples(limits: Span, shape: Shape, seed: int = 6) -> Floats:
+    """Rows that are dense or sparse, and near the middle or at the ends of their ranges.
+
+    Sequences range from those that change at each step to those that never do.
+    """
+    rng, each = np.random.default_rng(seed), _one_each(shape)
+    rows = limits.sample(shape, seed + 1)
     ends = np.where(rng.random(rows.shape) < 0.5, limits.low, limits.high)
-    rows = np.where(rng.random(rows.shape) < rng.random((count, 1)) ** 3, ends, rows)
+    rows = np.where(rng.random(rows.shape) < rng.random(each) ** 3, ends, rows)
     rest = limits.clip(np.zeros(1))
-    return np.where(rng.random(rows.shape) < rng.random((count, 1)) ** 2, rest, rows)
+    rows = np.where(rng.random(rows.shape) < rng.random(each) ** 2, rest, rows)
+    if len(shape) == 1:
+        return rows
+    changes = rng.random(rows.shape) < shape[1] ** -rng.random(each)
+    latest = np.maximum.accumulate(changes * np.arange(shape[1])[:, None], axis=1)
+    return np.take_along_axis(rows, latest, axis=1)
 
 
-def blends(rows: Floats, others: Floats, count: int, most: float, seed: int) -> Floats:
+def blends(rows: Floats, others: Floats, shape: Shape, most: float, seed: int) -> Floats:
     """Rows moved towards others, by up to `most` of the way."""
     rng = np.random.default_rng(seed)
-    one, other = (each[rng.integers(len(each), size=count)] for each in (rows, others))
-    return one + (other - one) * rng.uniform(0, most, (count, 1))
+    one, other = (each[rng.integers(len(each), size=shape[0])] for each in (rows, others))
+    return one + (other - one) * rng.uniform(0, most, _one_each(shape))
 
 
-def strays(rows: Floats, reach: Floats, count: int, seed: int) -> Floats:
-    """Rows with normal noise on each input, which only just stays within `reach`."""
+def strays(rows: Floats, reach: Floats, shape: Shape, seed: int) -> Floats:
+    """Rows with a normal offset on each input, which only just stays within `reach`."""
     rng = np.random.default_rng(seed)
-    noise = rng.normal(0, 0.25, (count, len(reach))).clip(-1, 1)
-    return rows[rng.integers(len(rows), size=count)] + reach * noise
+    noise = rng.normal(0, 0.25, (*_one_each(shape)[:-1], len(reach))).clip(-1, 1)
+    return rows[rng.integers(len(rows), size=shape[0])] + reach * noise
+
+
+def _one_each(shape: Shape) -> Shape:
+    """Of one number for each row or sequence."""
+    return (shape[0], *(1 for _ in shape))

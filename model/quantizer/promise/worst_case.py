@@ -3,10 +3,12 @@
 The error has two parts. The rounded weights give a smooth one, whose peaks are climbed by its
 gradient. Rounded values add noise, whose peaks can only be met by chance, so that any search falls
 short of a longer one. `assured` therefore adds to the smooth part all that the noise could do.
+
+With state, an input is a sequence from a state of zero, in one row with its oldest step first.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -20,10 +22,12 @@ from ...prequantized import QuantizedNetwork
 from .envelope import Envelope
 from .error_model import ErrorModel
 from .spans import Span
+from .stretches import Stretching, single_steps
 from .synthetic import varied_samples
 
 _MOST_OUTPUTS = 256  # the others keep the worst of the starting points
 _FULL_EFFORT_PARAMETERS = 20_000
+_STATELESS = Stretching()
 _BEYOND_FOUND, _BEYOND_MODELLED = 1.15, 1.05
 
 
@@ -50,12 +54,19 @@ def worst_case(
     rows: Floats,
     effort: Effort,
     known: Floats | None = None,
+    stretching: Stretching = _STATELESS,
 ) -> WorstCase:
     """`rows` are typical inputs, and `known` ones that were bad for a similar network."""
-    search = _Search(network, judged(fixed), envelope)
+    search = _Search(network, judged(fixed), envelope, stretching.searched)
     thrift = np.clip(_FULL_EFFORT_PARAMETERS / network.parameter_count, 0.01, 1) ** (1 / 3)
-    starts, climbers, rounds = (int(each * thrift) for each in effort.value)
-    search.start(rows, rows[:0] if known is None else known, starts, climbers)
+    wiring = network.wiring
+    runs = sum(size * wiring.runs(index) for index, size in enumerate(wiring.sizes[1:]))
+    repeats = stretching.searched or runs / sum(wiring.sizes[1:])
+    cuts = (repeats**power for power in (0.7, 0.5, 0.15))
+    starts, climbers, rounds = (
+        int(x * thrift / cut) for x, cut in zip(effort.value, cuts, strict=True)
+    )
+    search.start(rows, known, max(starts, 16), climbers)
     if rounds:
         search.climb(rounds)
     # The model would count a trained rounding as noise, though the reference has it too.
@@ -70,17 +81,31 @@ def worst_case(
 class _Search:
     """Each of the `points` climbs the error of one of the `outputs`."""
 
-    def __init__(self, network: Network, fixed: FixedNetwork, envelope: Envelope) -> None:
-        self._network, self._fixed = network, fixed
-        self._limits, self._grid = envelope.limits(fixed), envelope.grid_at(fixed)
-        self._steps = steps(fixed.input_formats)
+    def __init__(
+        self, network: Network, fixed: FixedNetwork, envelope: Envelope, length: int
+    ) -> None:
+        """`length` is the steps of an input, or 0 without state."""
+        self._network, self._fixed, self._length = network, fixed, length
+        self._step_limits, times = envelope.limits(fixed), length or 1
+        self._limits = self._step_limits.repeated(times)
+        self._grid = np.tile(envelope.grid_at(fixed), times)
+        self._steps = np.tile(steps(fixed.input_formats), times)
+        if length:
+            network = network.with_steps(length)
+            fixed = replace(fixed, wiring=network.wiring)
         self._model = ErrorModel(network, fixed, exact_inputs=self._steps == self._grid)
         self._rng = np.random.default_rng(12)
-        self.found = np.zeros(network.sizes[-1])
+        self.found = np.zeros(network.ports[1])
         self.worst_input = self._limits.clip(np.zeros(1), self._grid)
 
-    def start(self, rows: Floats, known: Floats, count: int, climbers: int) -> None:
-        far = varied_samples(self._limits, count // 2, seed=13)
+    def start(self, rows: Floats, known: Floats | None, count: int, climbers: int) -> None:
+        shape = (count // 2, self._length) if self._length else (count // 2,)
+        far = varied_samples(self._step_limits, shape, seed=13).reshape(count // 2, -1)
+        if self._length:
+            log = single_steps(rows)
+            places = self._rng.integers(len(log), size=(count, 1)) + np.arange(self._length)
+            rows = log[places % len(log)].reshape(count, -1)
+        known = rows[:0] if known is None else known
         # Where ports are far wider than the data, the points with no flag may be at any distance.
         rng, inputs = self._rng, len(self._steps)
         near = rows[rng.integers(len(rows), size=len(far))]
@@ -165,10 +190,13 @@ class _Search:
         return self._steps * (1 + most / self._steps) ** self._rng.random((count, 1)) ** 0.6
 
     def _errors(self, rows: Floats) -> Floats:
-        """Each output's true error, or -1 with the flag. Keeps the largest."""
-        actual, flagged = self._fixed.run(rows)
-        errors = np.where(flagged[:, None], -1.0, np.abs(actual - self._network.predict(rows)))
+        """Each output's true error, or -1 with the flag. Keeps the largest, of any step."""
+        given = rows.reshape(len(rows), self._length, -1) if self._length else rows
+        actual, flagged = self._fixed.run(given)
+        errors = np.where(flagged[..., None], -1.0, np.abs(actual - self._network.predict(given)))
+        errors = errors.reshape(len(rows), -1, len(self.found))
         if errors.max() > self.found.max():
-            self.worst_input = rows[errors.max(axis=1).argmax()]
-        self.found = np.maximum(self.found, errors.max(axis=0))
-        return errors
+            row, step, _ = np.unravel_index(errors.argmax(), errors.shape)
+            self.worst_input = rows[row, : (step + 1) * given.shape[-1]]
+        self.found = np.maximum(self.found, errors.max(axis=(0, 1)))
+        return errors[:, -1]

@@ -4,9 +4,8 @@ Everything is traded at one rate: the loss is the mean squared error of the weig
 LUT costs `price`. LUTs are counted as if no adder were shared.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,12 +14,17 @@ from ...fixed import FixedNetwork
 from ...fixed_layer import Finish, FixedLayer
 from ...formats import Format
 from ...network import Layer, Network
+from ...wiring import picked
 from ..finishes import has_unit, plain_formats, unit_output
-from ..lowering import Lowering, in_codes, round_layer
+from ..layer_rounding import in_codes, round_layer
+from ..lowering import Lowering
 from ..overflow import without_overflow
 from ..port_formats import at_most_as_fine
 from ..practice import Moments, Practice
+from ..promise.reach import read_totals
 from ..promise.spans import UNBOUNDED, Span, sum_spans
+from ..promise.stretches import as_samples
+from ..rescaling import can_rescale, rescaled
 from .digits import count_digits
 from .pruning import remove_predictable_neurons
 from .rounding import SparseRounding
@@ -53,45 +57,40 @@ class SparseLowering:
         regions = [each for each in self._calibration.regions if each.must_fit]
         self._must_fit = [rows for each in regions for rows in (each.practice, *each.judged)]
         self._must_fit.append(self._calibration.corners)
+        self._wiring = lowering.network.wiring
         self._teacher, self._scales = self._normalised()
 
     def round(self, price: float, practice: Practice) -> Rounded:
         """The slow half: neurons are removed, and weights are refitted and rounded."""
-        wanted, is_sampled = self._teacher.predict(practice.rows), self._calibration.is_sampled
+        wanted, wiring = as_samples(self._teacher.predict(practice.rows)), self._wiring
         # An input on a large offset would be nearly the same as the bias, and spoil the refit.
-        centre = practice.shares @ practice.rows
-        student = Student(
-            self._teacher.scaled(input_offset=-centre),
-            practice.rows - centre,
-            wanted,
-            self._weigher(practice.weights, wanted),
-        )
+        centre = practice.mean(as_samples(practice.rows))
+        centred = self._teacher.scaled(input_offset=-centre)
+        if centred.wiring != wiring:  # biases cannot take the offset
+            centre, centred = np.zeros_like(centre), self._teacher
+        weigher = self._weigher(as_samples(practice.weights), wanted)
+        student = Student(centred, practice.rows - centre, wanted, weigher)
         layers = student.network.layers
 
-        def rounded(readers: list[Floats], felt: list[Floats]) -> Rounded:
+        def rounded(digits: Callable[[Floats], Floats], felt: list[Floats]) -> Rounded:
             network = student.network.scaled(input_offset=centre)
+            readers = [read_totals(network, value, digits) for value in range(len(wiring.sizes))]
             return self._rounded(network, felt, readers, price, practice)
 
-        if not is_sampled:
+        if not self._calibration.is_sampled:
             remove_predictable_neurons(student, practice, price)
         felt = self._felt(student)
-        guess = rounded([0.8 * np.count_nonzero(x.weights, axis=1) for x in layers], felt)
-        formats = self._formats(guess, guess.sums, 1.0, replace(self._lowering, unit_method=None))[
-            0
-        ]
+        guess = rounded(lambda weights: 0.8 * (weights != 0), felt)
+        formats, _ = self._formats(guess, guess.sums, 1, replace(self._lowering, unit_method=None))
         # A digit's adder takes about one LUT for each bit of its input, and one for the carry.
-        luts = [
-            np.repeat([*(each.width + 1 for each in inputs), 0], len(layer.bias))
-            for inputs, layer in zip(formats, layers, strict=False)
-        ]
+        luts = self._by_parameter([np.array([x.width + 1 for x in each]) for each in formats])
         anchor = self._anchor(student, practice, felt)
-        SparseRounding(student, anchor, price * np.concatenate(luts)).run()
-        for layer, after in reversed(list(pairwise(layers))):
-            unread = ~after.weights.any(axis=1)  # such a neuron needs no logic
-            layer.weights[:, unread], layer.bias[unread] = 0, 0
+        SparseRounding(student, anchor, price * luts).run()
+        for index in reversed(range(wiring.hidden_layers)):
+            unread = read_totals(student.network, index + 1, np.abs) == 0  # and so needs no logic
+            layers[index].weights[:, unread], layers[index].bias[unread] = 0, 0
         student.evaluate()
-        readers = [count_digits(layer.weights).sum(axis=1) for layer in layers]
-        return rounded(readers, self._felt(student))
+        return rounded(count_digits, self._felt(student))
 
     def fixed(self, rounded: Rounded, coarseness: float = 1.0) -> FixedNetwork:
         """The quick half: formats for the values, with steps `coarseness` times the best guess."""
@@ -99,9 +98,10 @@ class SparseLowering:
 
         def with_sums(sums: list[Span]) -> FixedNetwork:
             formats, finishes = self._formats(rounded, sums, coarseness, lowering)
-            parts = zip(rounded.network.layers, formats, finishes, self._scales, strict=False)
+            operands = (picked(each, formats) for each in self._wiring.reads)
+            parts = zip(rounded.network.layers, operands, finishes, self._scales, strict=True)
             layers = [replace(_exact_layer(a, b, c), scales=scales) for a, b, c, scales in parts]
-            return FixedNetwork(layers, lowering.pooled_outputs, lowering.head(layers[-1], bits))
+            return lowering.assembled(formats[0], layers, bits)
 
         return without_overflow(with_sums, rounded.sums, self._calibration.must_fit)
 
@@ -111,19 +111,26 @@ class SparseLowering:
     def _normalised(self) -> tuple[Network, list[Floats]]:
         """The network with each hidden ReLU scaled so that it just fills 0..1, and the scales."""
         network, calibration = self._lowering.network, self._calibration
-        layers, scales = [], [np.ones(network.sizes[0])]
-        for layer, seen, safe in zip(
-            network.layers, self._sums(network), calibration.sums, strict=True
+        layers, scales = [], list(map(np.ones, network.sizes))
+        for index, (layer, seen) in enumerate(
+            zip(network.layers, self._sums(network), strict=True)
         ):
-            scale = np.ones(len(layer.bias))
-            if layer.activation == RELU and layer is not network.layers[-1]:
-                span = safe.pooled() if calibration.is_sampled else seen
+            if layer.activation == RELU and can_rescale(network, index):
+                span = calibration.sums[index].pooled() if calibration.is_sampled else seen
                 high = span.high + _ROOM_TO_DRIFT * span.spread
-                scale = np.maximum(high, np.maximum(1e-3 * seen.magnitude, 1e-30))
-            weights = layer.weights * scales[-1][:, None] / scale
-            layers.append(Layer(weights, layer.bias / scale, layer.activation))
-            scales.append(scale)
-        return Network(layers), scales[1:]
+                scales[index + 1] = np.maximum(high, np.maximum(1e-3 * seen.magnitude, 1e-30))
+            read = np.array(picked(self._wiring.reads[index], scales))
+            layers.append(rescaled(layer, read, scales[index + 1]))
+        return Network(layers, wiring=self._wiring), scales[1:]
+
+    def _by_parameter(self, values: Sequence[Floats], neurons: Sequence[Floats] = ()) -> Floats:
+        """For each weight: what `values` has for its term, times its neuron's. Biases get 0."""
+        parts = []
+        for index, layer in enumerate(self._teacher.layers):
+            terms = layer.terms(np.array(picked(self._wiring.reads[index], values)))
+            own = neurons[index] if neurons else np.ones(len(layer.bias))
+            parts += [(terms * own).ravel(), np.zeros(len(layer.bias))]
+        return np.concatenate(parts)
 
     def _weigher(self, weights: Floats, wanted: Floats) -> Weigh:
         if self._lowering.output != "probabilities":
@@ -135,17 +142,17 @@ class SparseLowering:
     def _felt(self, student: Student) -> list[Floats]:
         felt = student.sensitivities()
         if self._calibration.is_sampled:
-            felt[1:-1] = [np.maximum(x, _UNSEEN_SHARE_IF_SAMPLED * x.mean()) for x in felt[1:-1]]
+            hidden = slice(1, self._wiring.hidden_layers + 1)
+            felt[hidden] = [
+                np.maximum(x, _UNSEEN_SHARE_IF_SAMPLED * x.mean()) for x in felt[hidden]
+            ]
         return felt
 
     def _anchor(self, student: Student, practice: Practice, felt: list[Floats]) -> Floats:
         powers = [(self._calibration.usual_inputs.spread / 4) ** 2]
-        powers += [np.full(x.shape[1], (practice.shares @ x**2).mean()) for x in student.inputs[1:]]
-        parts = [
-            np.outer(np.append(a, 0), b).ravel() for a, b in zip(powers, felt[1:], strict=True)
-        ]
+        powers += [np.full(x.shape[1], practice.mean(x**2).mean()) for x in student.results[1:]]
         share = _UNSEEN_SHARE_IF_SAMPLED if self._calibration.is_sampled else _UNSEEN_SHARE
-        return share * np.concatenate(parts)
+        return share * self._by_parameter(powers, felt[1:])
 
     def _rounded(
         self,
@@ -158,19 +165,18 @@ class SparseLowering:
         """One more bit of a value costs a LUT in each digit that reads it, and a few of its own."""
         steps = [
             np.sqrt(_STEP_FACTOR * price * (count + 3) / np.maximum(feel, 1e-200))
-            for count, feel in zip([*readers, 0], felt, strict=True)
+            for count, feel in zip(readers, felt, strict=True)
         ]
         sums = [x.widened(_HEADROOM * x.spread) for x in self._sums(network)]
-        for index, (safe, scale) in enumerate(
-            zip(self._calibration.sums, self._scales, strict=True)
-        ):
-            is_last = index == len(sums) - 1
-            if is_last or self._calibration.is_sampled:
-                safe = safe if is_last and not self._lowering.pooled_outputs else safe.pooled()
-                sums[index] = Span(safe.low / scale, safe.high / scale)
+        hidden, safe = self._wiring.hidden_layers, self._calibration.sums
+        sums[hidden:] = self._lowering.pooled_if_scores(safe)[hidden:]
+        for index in range(hidden if self._calibration.is_sampled else 0):
+            span, scale = safe[index].pooled(), self._scales[index]
+            sums[index] = Span(span.low / scale, span.high / scale)
         if self._lowering.pooled_outputs:
-            steps[-1] = np.full_like(steps[-1], steps[-1].min())
-        feel = (practice.weights**2).mean(axis=0).max()
+            finest = min(each.min() for each in steps[hidden + 1 :])
+            steps[hidden + 1 :] = [np.full_like(each, finest) for each in steps[hidden + 1 :]]
+        feel = (as_samples(practice.weights) ** 2).mean(axis=0).max()
         step = np.sqrt(_STEP_FACTOR * price * _LUTS_PER_PROBABILITY_BIT / feel)
         return Rounded(network, sums, steps, float(step))
 
@@ -180,23 +186,22 @@ class SparseLowering:
         """The formats of the inputs and of each layer's outputs, and each layer's finishes."""
         steps = [each * coarseness for each in rounded.steps]
         inputs, finishes = lowering.input_formats or self._input_formats(steps[0]), []
-        for layer, span, wanted in zip(rounded.network.layers, sums, steps[1:], strict=True):
-            is_last = len(finishes) == len(sums) - 1
-            if is_last and lowering.pins_last_layer:
-                finishes.append(lowering.last_finishes(span, 0))
-                continue
-            span = span.pooled() if is_last and lowering.pooled_outputs else span
-            bounds = lowering.bounds if is_last else UNBOUNDED
+        hidden, spans = self._wiring.hidden_layers, lowering.pooled_if_scores(sums)
+        for index, layer in enumerate(rounded.network.layers):
+            if index == hidden and lowering.pins_output_layers:
+                finishes += lowering.output_finishes(sums, 0)
+                break
+            bounds = self._lowering.bounds[index] if index >= hidden else UNBOUNDED
             finishes.append(
                 [
-                    _finish(lowering, layer.activation, span.part(k), bounds.part(k), step)
-                    for k, step in enumerate(wanted)
+                    _finish(lowering, layer.activation, spans[index].part(k), bounds.part(k), step)
+                    for k, step in enumerate(steps[index + 1])
                 ]
             )
         return [inputs, *([x.output for x in each] for each in finishes)], finishes
 
     def _input_formats(self, steps: Floats) -> list[Format]:
-        limits, grid = self._calibration.inputs, self._calibration.envelope.grid
+        limits, grid = self._calibration.inputs, self._calibration.grid
         return [
             at_most_as_fine(low, high, _width(Format.covering(low, high, 16).integer, step), floor)
             for low, high, step, floor in zip(limits.low, limits.high, steps, grid, strict=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...layers import Elementwise
 from ..practice import Practice
 from .student import Student
 
@@ -12,12 +13,17 @@ def remove_predictable_neurons(student: Student, practice: Practice, price: floa
     """The next layer takes a neuron's best linear prediction from the others in its place.
 
     That is done wherever the loss is less than the price of the neuron's logic. A removed neuron
-    keeps its place, with weights of 0.
+    keeps its place, with weights of 0. Only a layer whose one reader is dense, and reads nothing
+    else, loses neurons.
     """
-    layers = student.network.layers
-    for index in range(1, len(layers)):
-        before, layer, values = layers[index - 1], layers[index], student.inputs[index]
-        felt, mean = student.sensitivities()[index], practice.shares @ values
+    layers, wiring = student.network.layers, student.network.wiring
+    for index, (layer, operand) in enumerate(zip(layers, wiring.reads, strict=True)):
+        value = operand[0].value
+        is_link = value and operand == (wiring.whole(value),) and wiring.readers(value) == [index]
+        if not is_link or isinstance(layer, Elementwise):
+            continue
+        before, values = layers[value - 1], student.inputs[index]
+        felt, mean = student.sensitivities()[value], practice.mean(values)
         covariance = practice.covariance(values)
         precision = np.linalg.inv(covariance + np.diag(1e-5 * np.diag(covariance) + 1e-12))
         worth = price * _LUTS_PER_WEIGHT * (len(before.weights) + len(layer.bias))

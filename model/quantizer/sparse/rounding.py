@@ -24,7 +24,7 @@ class SparseRounding:
     def __init__(self, student: Student, anchor: Floats, digit_prices: Floats) -> None:
         self._student, self._anchor, self._digit_prices = student, anchor, digit_prices
         self._start = student.values.copy()
-        self._free = ~student.is_bias & (student.values != 0)
+        self._free = ~(student.is_bias | student.is_product) & (student.values != 0)
 
     def run(self) -> None:
         """Leaves every weight of the student a sum of few powers of two."""

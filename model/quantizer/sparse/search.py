@@ -5,7 +5,7 @@ import numpy as np
 from ...accuracy import judged
 from ...activations import Floats
 from ...fixed import FixedNetwork
-from ...fixed_layer import SumTooWide
+from ...fixed_layer import FixedElementwise, FixedLayer, SumTooWide
 from ...progress import log, progress_bar
 from ..lowering import Lowering
 from ..practice import Curriculum
@@ -28,7 +28,7 @@ def cheapest_sparse(
     """`uniform` meets the target. Its error says where to start, and it is the one to beat."""
     sparse, passing = SparseLowering(lowering), list[FixedNetwork]()
     price = 0.5 * _allowed_loss(lowering, curriculum, judge, uniform)
-    price /= (parameters := lowering.network.parameter_count)
+    price /= (parameters := lowering.network.macs + sum(lowering.network.sizes[1:]))
     passes = _QUICK_PASSES if parameters <= _QUICK_PARAMETERS else _PASSES
     for number in progress_bar(range(_MOST_PASSES), "fitting weights", passes):
         if passing and number >= passes:
@@ -64,7 +64,7 @@ def _allowed_loss(
     practice = curriculum.practice()
     actual, flagged = judged(uniform).run(practice.rows)
     errors = (actual - lowering.network.predict(practice.rows)) * practice.weights
-    loss = (errors[~flagged] ** 2).sum() / len(errors)
+    loss = (errors[~flagged] ** 2).sum() / flagged.size
     return float(np.clip(loss * 10 ** (judge.surplus(uniform) / 10), 0.01, 3))
 
 
@@ -78,6 +78,15 @@ def _rebalance(curriculum: Curriculum, surpluses: Floats) -> float:
 
 
 def unshared_luts(fixed: FixedNetwork) -> int:
-    widths = ([each.width + 1 for each in layer.inputs] for layer in fixed.layers)
-    digits = (count_digits(layer.weights).sum(axis=1) + 2 for layer in fixed.layers)
-    return int(sum(map(np.dot, widths, digits)))
+    return sum(map(_layer_luts, fixed.layers))
+
+
+def _layer_luts(layer: FixedLayer) -> int:
+    """A product takes about a LUT for each pair of its factors' bits."""
+    widths, digits = (
+        np.array([each.width + 1 for each in layer.inputs]),
+        count_digits(layer.weights),
+    )
+    if not isinstance(layer, FixedElementwise):
+        return int(widths @ (digits.sum(axis=1) + 2))
+    return int((layer.terms(widths) * digits).sum() + 2 * widths.sum())

@@ -8,13 +8,15 @@ from ...activations import Floats
 from ...formats import Codes
 from ...network import Network
 from ...training.gradients import Gradient, Parameters, backpropagate
+from ...traversal import split
+from ..layer_rounding import product_count
 
 # Turns output errors, a row each, into those that count. It is linear and symmetric in each row.
 Weigh = Callable[[Floats], Floats]
 
 
 class Student:
-    """The loss is the mean over `rows` of the squared weighed errors against `wanted`.
+    """The loss is the mean over the answers of their squared weighed errors against `wanted`.
 
     Parameters are addressed by their index in `values`: layer by layer, weights and then biases.
     """
@@ -24,26 +26,24 @@ class Student:
         self.network, self.values = self._parameters.network, self._parameters.values
         self._rows, self._wanted, self._weigh = rows, wanted, weigh
         self._rng = np.random.default_rng(8)
-        places = [
-            (index, input, neuron)
-            for index, layer in enumerate(network.layers)
-            for input in range(len(layer.weights) + 1)  # the last stands for the bias
-            for neuron in range(len(layer.bias))
-        ]
-        self.layer, self.input, self.neuron = np.array(places).T
-        self.is_bias = self.input == np.array(network.sizes)[self.layer]
+        # Each parameter's layer, row and neuron. The row after the weights stands for the bias.
+        shapes = np.array([(len(x.weights) + 1, len(x.bias)) for x in network.layers])
+        self._layer = np.repeat(np.arange(len(shapes)), shapes.prod(axis=1))
+        self._row, self._neuron = np.hstack([np.indices(x).reshape(2, -1) for x in shapes])
+        self.is_bias = self._row == shapes[self._layer, 0] - 1
+        self.is_product = self._row < np.array([*map(product_count, network.layers)])[self._layer]
         self.evaluate()
 
     def evaluate(self) -> float:
         """Run the network as it is now. All else here uses this run."""
         self._run = self.network.forward(self._rows)
-        self.inputs = self._run.operands
+        self.inputs, self.results = self._run.operands, self._run.values
         self.errors = self._weigh(self._run.outputs - self._wanted)
-        return float(np.vdot(self.errors, self.errors)) / len(self._rows)
+        return float(np.vdot(self.errors, self.errors)) / len(self._wanted)
 
     def gradient(self) -> Floats:
         """Of half the loss."""
-        deltas = self._pulled(self.errors / len(self._rows)).by_sums
+        deltas = self._pulled(self.errors / len(self._wanted)).by_sums
         self._parameters.set_gradient(self.inputs, deltas)
         return self._parameters.gradient
 
@@ -57,26 +57,29 @@ class Student:
     def sensitivities(self) -> list[Floats]:
         """The loss for a unit of noise on each input, and then on each layer's outputs."""
         by_values = self._probed().by_values
-        by_values[-1] = self._weigh(self._rng.choice([-1.0, 1.0], self.errors.shape))
+        by_outputs = self._weigh(self._rng.choice([-1.0, 1.0], self.errors.shape))
+        for tap, part in split(self.network.wiring.output, by_outputs):
+            by_values[tap.value] = part
         return [(each**2).mean(axis=0) for each in by_values]
 
     def diagonal(self, probe: list[Floats]) -> Floats:
         """The loss for a unit change of each parameter alone."""
         self._parameters.set_gradient([x**2 for x in self.inputs], [d**2 for d in probe])
-        return self._parameters.gradient / len(self._rows)
+        return self._parameters.gradient / len(self._wanted)
 
     def curvature(self, probe: list[Floats], chosen: Codes) -> Floats:
         """JᵀJ for the chosen parameters, in float32."""
-        ones = np.ones((1, len(self._rows)))
-        inputs = np.vstack([part for x in self.inputs for part in (x.T, ones)], dtype=np.float32)
-        deltas = np.vstack([each.T for each in probe], dtype=np.float32)
-        sizes = np.array(self.network.sizes)
-        input_rows = (np.cumsum(sizes + 1) - sizes - 1)[self.layer] + self.input
-        delta_rows = (np.cumsum(sizes[1:]) - sizes[1:])[self.layer] + self.neuron
-        jacobian = np.empty((len(chosen), len(self._rows)), dtype=np.float32)
-        for row, index in zip(jacobian, chosen, strict=True):
-            np.multiply(inputs[input_rows[index]], deltas[delta_rows[index]], out=row)
-        return jacobian @ jacobian.T / len(self._rows)
+        pairs = zip(self.network.layers, self.inputs, strict=True)
+        terms = [np.moveaxis(x.terms(y), 0, -1).astype(np.float32, order="C") for x, y in pairs]
+        deltas = [each.T.astype(np.float32, order="C") for each in probe]
+        jacobian = np.empty((len(chosen), len(self._wanted)), dtype=np.float32)
+        for out, index in zip(jacobian, chosen, strict=True):
+            layer, neuron = self._layer[index], self._neuron[index]
+            # All of a dense layer's neurons have the same terms.
+            place = self._row[index], neuron % terms[layer].shape[1]
+            term = 1 if self.is_bias[index] else terms[layer][place]
+            np.multiply(term, deltas[layer][neuron], out=out)
+        return jacobian @ jacobian.T / len(self._wanted)
 
     def _probed(self) -> Gradient:
         return self._pulled(self._rng.choice([-1.0, 1.0], self.errors.shape))

@@ -1,0 +1,107 @@
+"""From a float layer, and the formats of what it reads and gives, to its integers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..activations import Floats
+from ..fixed_layer import (
+    MAX_SHIFT,
+    MAX_SUM,
+    MIN_SHIFT,
+    Finish,
+    FixedElementwise,
+    FixedLayer,
+    SumTooWide,
+)
+from ..formats import Format, round_half_up, steps
+from ..layers import Elementwise, Layer
+from ..prequantized import fraction_bits
+from .compensation import round_together
+from .practice import Moments
+
+_BIAS_BITS = 3  # at least, below the LSB of a neuron with products
+
+
+def product_count(layer: Layer | FixedLayer) -> int:
+    return layer.products if isinstance(layer, Elementwise | FixedElementwise) else 0
+
+
+def in_codes(
+    layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]
+) -> tuple[Floats, Floats]:
+    """The weights and biases as they would be in the layer's integers, but not yet rounded."""
+    sum_steps = np.array([each.sum_step for each in finishes])
+    return layer.weights * layer.terms(steps(inputs)) / sum_steps, layer.bias / sum_steps
+
+
+def with_shifts(
+    layer: Layer,
+    inputs: Sequence[Format],
+    finishes: Sequence[Finish],
+    weight_bits: int,
+    own_shifts: bool,
+    spare: float,
+) -> list[Finish]:
+    """The finishes, shifted for the finest weights that `weight_bits` hold."""
+    gains, bias = in_codes(layer, inputs, finishes)
+    top = (1 << (weight_bits - 1)) - 1
+    if products := product_count(layer):
+        shifts = np.full(len(finishes), _aligning_shift(gains, bias, products, top))
+    else:
+        largest = np.abs(gains).max(axis=0) * spare
+        # With weights near 0 the bias and the format must still fit in the sum.
+        widest = max(finish.format.width for finish in finishes)
+        largest = np.maximum(largest, np.maximum(np.abs(bias), 2.0**widest) * top / 2.0**56)
+        if not own_shifts:
+            largest[:] = largest.max()
+        shifts = np.floor(np.log2((top + 0.499) / largest))
+    pairs = list(zip(finishes, shifts.clip(MIN_SHIFT, MAX_SHIFT).astype(int).tolist(), strict=True))
+    shifted = {(finish, shift): replace(finish, shift=shift) for finish, shift in set(pairs)}
+    return [shifted[pair] for pair in pairs]
+
+
+def round_layer(
+    layer: Layer,
+    inputs: Sequence[Format],
+    finishes: Sequence[Finish],
+    weight_bits: int,
+    moments: Moments,
+) -> FixedLayer:
+    """Given the inputs' covariance, each neuron's weights make up for each other's rounding."""
+    gains, bias = in_codes(layer, inputs, finishes)
+    reach, products = 1 << (weight_bits - 1), product_count(layer)
+
+    def nearest(values: Floats) -> Floats:
+        return np.clip(round_half_up(values), -reach, reach - 1)
+
+    if products:
+        # Each other term is aligned too, so that only its mantissa must fit the weight bits.
+        largest = np.abs(gains[products:]).max(axis=1, keepdims=True)
+        alignments = 2.0 ** np.ceil(np.log2(np.maximum(largest / (reach - 0.501), 1)))
+        weights = np.vstack([gains[:products], nearest(gains[products:] / alignments) * alignments])
+        if (gains[:products] % 1).any() or np.abs(weights).max() >= MAX_SUM:
+            raise SumTooWide("a layer's products are too far apart in scale for 62 bits")
+    elif moments.covariance is None:
+        weights = nearest(gains)
+    else:
+        in_steps = moments.covariance / np.outer(steps(inputs), steps(inputs))
+        weights = round_together(gains, in_steps, nearest)
+    # The bias makes up for what the rounded weights lose on the mean input.
+    lost = replace(layer, weights=gains - weights, bias=bias)
+    bias = round_half_up(lost.sums(moments.mean / steps(inputs)))
+    if np.abs(bias).max() >= MAX_SUM:
+        raise SumTooWide("a layer's biases need over 62 bits: use narrower formats")
+    parts = inputs, weights.astype(np.int64), bias.astype(np.int64), finishes, layer.activation
+    if isinstance(layer, Elementwise):
+        return FixedElementwise(*parts, products=products)
+    return FixedLayer(*parts)
+
+
+def _aligning_shift(gains: Floats, bias: Floats, products: int, top: int) -> float:
+    """The least at which products are whole, and each other term is whole or fills its bits."""
+    exact = fraction_bits(gains.T).astype(np.float64)
+    largest = np.maximum(np.abs(gains[products:]).max(axis=1), 2.0**-40 * top)
+    exact[products:] = np.minimum(exact[products:], np.floor(np.log2((top + 0.499) / largest)))
+    return max(exact.max(), _BIAS_BITS if bias.any() else 0)
