@@ -13,7 +13,7 @@ from ...formats import Format
 from ...network import Network, as_rows
 from ...traversal import answer_count
 from .envelope import Envelope
-from .reach import driving_corners
+from .reach import after_free_product, driving_corners
 from .spans import Span, format_span, parse_span, sum_spans, unions, with_headroom
 from .stretches import Shape, Stretching, single_steps
 from .survey import ENOUGH_ROWS, Survey, caution, held_out_rows, quick_count, survey
@@ -156,8 +156,9 @@ def _with_headroom(
         rows[:: max(len(rows) // quick_count(network, 1000), 1)],
     )
     sample = stretching.sample(rows, _SIDE_ROWS) if stretching.steps else sample
-    pairs = zip(spans, network.forward(sample).sums, strict=True)
-    return [with_headroom(span, sums, tail_share) for span, sums in pairs]
+    # Where both factors go further, their product and all that follows it go further twice.
+    shares = [(1 + tail_share) ** (1 + each) - 1 for each in after_free_product(network)]
+    return list(map(with_headroom, spans, network.forward(sample).sums, shares))
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,20 @@ def sum_bounds(network: Network, retrained: bool = False) -> list[Span]:
     return bounds
 
 
+def after_free_product(network: Network) -> list[bool]:
+    """For each layer: whether its sums follow a product of two values that have no limits."""
+    names = [each.activation.name for each in network.layers]
+    is_free = [True, *(DEFINITIONS[name].limits[1] == np.inf for name in names)]
+    found = [False] * len(network.sizes)
+    for index, (layer, taps) in enumerate(zip(network.layers, network.wiring.reads, strict=True)):
+        found[index + 1] = any(found[tap.value] and is_free[tap.value] for tap in taps)
+        if isinstance(layer, Elementwise):
+            free = np.repeat([is_free[tap.value] for tap in taps], [tap.width for tap in taps])
+            a, b = factors_of(free, layer.weights.shape)
+            found[index + 1] |= bool((a[: layer.products] & b).any())
+    return found[1:]
+
+
 def driving_corners(network: Network, inputs: Span, most: int) -> Floats:
     """About `most` corners of the input box: those that drive neurons furthest up and down.
 

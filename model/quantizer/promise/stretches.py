@@ -39,6 +39,8 @@ class Stretching:
             searched = int(np.clip(2 * warm_up, _LEAST_SEARCHED, _MOST_SEARCHED))
         steps = warm_up + int(np.clip(2 * warm_up, _LEAST_SETTLED, _MOST_SETTLED))
         steps = min(steps, rows.shape[-2])
+        if network.wiring.loops and _has_deaf_output(network, _cut(rows, steps, 1)):
+            warm_up = 0  # that output's whole signal is in it
         return cls(steps, warm_up if warm_up < steps * 3 // 4 else steps // 2, searched)
 
     def shape(self, answers: int) -> Shape:
@@ -86,6 +88,13 @@ def _cut(rows: Floats, steps: int, most: int) -> Floats:
     count = len(sequences) * len(starts)
     sequence, start = np.divmod(np.arange(count)[_chosen(count, most)], len(starts))
     return sequences[sequence[:, None], starts[start][:, None] + np.arange(steps)]
+
+
+def _has_deaf_output(network: Network, stretch: Floats) -> bool:
+    """Whether an output moves, but in the same way whatever the inputs are."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        one, other = network.predict(np.vstack([stretch, 1 - stretch]))
+    return bool(((one == other).all(axis=0) & (one != one[0]).any(axis=0)).any())
 
 
 def _steps_to_forget(network: Network, rows: Floats) -> int:
