@@ -126,7 +126,8 @@ def _unit_input(activation: Activation, low: float, high: float, output: Format)
     def with_integer_bits(integer: int) -> Format:
         edge = 2.0 ** (integer - 1)
         steepest = np.abs(activation.derivative(_points(edge))).max()
-        fraction = output.fraction + round(math.log2(steepest))
+        # With the output's own step, a function that ends in a ramp needs no table there.
+        fraction = output.fraction + (0 if 1 <= steepest <= 1.5 else round(math.log2(steepest)))
         return Format(True, integer, int(np.clip(fraction, 2 - integer, MAX_UNIT_WIDTH - integer)))
 
     input = with_integer_bits(math.ceil(math.log2(max(-low, high, 1e-30))) + 1)

@@ -108,6 +108,13 @@ class SparseLowering:
     def _sums(self, network: Network) -> list[Span]:
         return sum_spans(network, *self._must_fit)
 
+    def _with_room(self, seen: Span, index: int, scale: Floats | float = 1.0) -> Span:
+        """With state an overflow spoils many answers, so it gets the folded core's headroom."""
+        safe = self._calibration.sums[index]
+        return (
+            seen.union(Span(safe.low / scale, safe.high / scale)) if self._wiring.stateful else seen
+        )
+
     def _normalised(self) -> tuple[Network, list[Floats]]:
         """The network with each hidden ReLU scaled so that it just fills 0..1, and the scales."""
         network, calibration = self._lowering.network, self._calibration
@@ -118,6 +125,7 @@ class SparseLowering:
             if layer.activation == RELU and can_rescale(network, index):
                 span = calibration.sums[index].pooled() if calibration.is_sampled else seen
                 high = span.high + _ROOM_TO_DRIFT * span.spread
+                high = np.maximum(high, (1 + _HEADROOM) * self._with_room(seen, index).high)
                 scales[index + 1] = np.maximum(high, np.maximum(1e-3 * seen.magnitude, 1e-30))
             read = np.array(picked(self._wiring.reads[index], scales))
             layers.append(rescaled(layer, read, scales[index + 1]))
@@ -168,6 +176,7 @@ class SparseLowering:
             for count, feel in zip(readers, felt, strict=True)
         ]
         sums = [x.widened(_HEADROOM * x.spread) for x in self._sums(network)]
+        sums = list(map(self._with_room, sums, range(len(sums)), self._scales))
         hidden, safe = self._wiring.hidden_layers, self._calibration.sums
         sums[hidden:] = self._lowering.pooled_if_scores(safe)[hidden:]
         for index in range(hidden if self._calibration.is_sampled else 0):

@@ -6,13 +6,14 @@ import numpy as np
 
 from ...activations import Floats
 from ...formats import Codes
-from ...network import Network
+from ...network import Network, Pass
 from ...training.gradients import Gradient, Parameters, backpropagate
 from ...traversal import split
 from ..layer_rounding import product_count
 
 # Turns output errors, a row each, into those that count. It is linear and symmetric in each row.
 Weigh = Callable[[Floats], Floats]
+_SHAKE = 0.3
 
 
 class Student:
@@ -43,7 +44,7 @@ class Student:
 
     def gradient(self) -> Floats:
         """Of half the loss."""
-        deltas = self._pulled(self.errors / len(self._wanted)).by_sums
+        deltas = self._pulled(self._run, self.errors / len(self._wanted)).by_sums
         self._parameters.set_gradient(self.inputs, deltas)
         return self._parameters.gradient
 
@@ -82,7 +83,13 @@ class Student:
         return jacobian @ jacobian.T / len(self._wanted)
 
     def _probed(self) -> Gradient:
-        return self._pulled(self._rng.choice([-1.0, 1.0], self.errors.shape))
+        """Factors are shaken: a trained squared error has no slope, yet feels every change."""
+        operands = [
+            x * self._rng.normal(1, _SHAKE * layer.factors, x.shape) if product_count(layer) else x
+            for layer, x in zip(self.network.layers, self.inputs, strict=True)
+        ]
+        signs = self._rng.choice([-1.0, 1.0], self.errors.shape)
+        return self._pulled(self._run._replace(operands=operands), signs)
 
-    def _pulled(self, by_errors: Floats) -> Gradient:
-        return backpropagate(self.network, self._run, self._weigh(by_errors))
+    def _pulled(self, run: Pass, by_errors: Floats) -> Gradient:
+        return backpropagate(self.network, run, self._weigh(by_errors))
