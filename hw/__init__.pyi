@@ -4,7 +4,11 @@ from .design import Design as Design
 from .folded.core import FoldedCore as FoldedCore
 from .folded.mac import Mac as Mac
 from .folded.plan import Plan as Plan
-from .folded.planner import plan_folded as plan_folded, plan_for_interval as plan_for_interval
+from .folded.planner import (
+    plan_folded as plan_folded,
+    plan_for_interval as plan_for_interval,
+    plan_for_latency as plan_for_latency,
+)
 from .folded.requantizer import FinishSet as FinishSet, Requantizer as Requantizer
 from .interface import Interface as Interface
 from .ports import Port as Port

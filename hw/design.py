@@ -11,7 +11,8 @@ from .bus.axi_stream import AxiStreamTop
 from .bus.registers import RegisterMap
 from .folded.core import FoldedCore
 from .folded.plan import Plan
-from .folded.tables import weight_image
+from .folded.tables import parameter_tables
+from .image import Table, image_words
 from .interface import Interface
 from .unrolled.core import UnrolledCore
 from .unrolled.plan import UnrolledPlan
@@ -34,6 +35,7 @@ class Design:
         layers = [
             (
                 layer.inputs,
+                layer.weights.tolist() if getattr(layer, "products", 0) else layer.weights.shape,
                 str(layer.activation),
                 [(x.shift, x.format, x.output, x.unit and x.unit.method) for x in layer.finishes],
             )
@@ -41,11 +43,19 @@ class Design:
         ]
         shapes = [array.shape for array in self.plan.arrays]
         ports = (self.plan.input, self.plan.output)
-        facts = repr((self.top, self.salt, layers, network.capacity, shapes, ports))
-        return int.from_bytes(hashlib.sha256(facts.encode()).digest()[:4], "big")
+        facts = repr((self.top, self.salt, layers, network.wiring, network.capacity, shapes, ports))
+        digest = hashlib.sha256(facts.encode())
+        for table in self.tables if network.capacity else ():
+            digest.update(table.places.astype("<i8").tobytes())
+        return int.from_bytes(digest.digest()[:4], "big")
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """The memories that a weight image rewrites, in its order."""
+        return [table for array in self.plan.arrays for table in parameter_tables(array)]
 
     def image(self, network: FixedNetwork) -> list[int]:
-        return weight_image(self.plan.arrays, network.layers, self.design_id)
+        return [self.design_id, *image_words(self.tables, network)]
 
     @cached_property
     def interface(self) -> Interface:

@@ -67,12 +67,12 @@ def resized(value: Value, width: int) -> Value:
     return Cat(value, fill.replicate(max(width - len(value), 0)))[:width].as_signed()
 
 
-def ram(m: Module, name: str, shape: Any, depth: int) -> tuple[Any, Any]:
-    """A write port and a clocked read port. Nothing may use a word read while it is written."""
+def ram(m: Module, name: str, shape: Any, depth: int, reads: int = 1) -> tuple[Any, ...]:
+    """A write port, then clocked read ports. Nothing may use a word read while it is written."""
     # One word would get an address of no bits, which is X in Verilog.
     memory = Memory(shape=shape, depth=max(depth, 2), init=[], attrs={"no_rw_check": 1})
     m.submodules[name] = memory
-    return memory.write_port(), memory.read_port()
+    return memory.write_port(), *(memory.read_port() for _ in range(reads))
 
 
 def lookup(m: Module, name: str, words: Sequence[int], width: int, address: Value) -> Value:

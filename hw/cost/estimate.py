@@ -13,6 +13,7 @@ from ...model.units.heads import Head, Softmax
 from ...model.units.unit import SegmentUnit, Unit, fold_adder_bits, varying_bits
 from ..folded.mac import chain_lengths, column_skews
 from ..folded.plan import Plan
+from ..folded.program import Program
 from ..folded.schedule import Schedule
 from ..logic import BLOCK_RAM_DEPTH
 from ..unrolled.plan import UnrolledPlan
@@ -33,7 +34,7 @@ def estimate(plan: Plan | UnrolledPlan, family: str = "xc7") -> Estimate:
 def array_cost(array: Schedule) -> float:
     """LUTs on xc7, with a price on multipliers. It reads no weights, so every cell counts."""
     tally = Tally("xc7")
-    buffers = 2 * array.inlet.array_beats, 2 * array.outlet.array_beats
+    buffers = 2 * array.run.wiring.steps * array.inlet.array_beats, 2 * array.outlet.array_beats
     _count_array(tally, array, [array.rows] * array.columns, *buffers)
     return tally.luts + array.rows * array.columns * _LUTS_PER_MULTIPLIER
 
@@ -132,20 +133,45 @@ def _count_array(
     run = array.run
     _count_macs(tally, array, live_rows)
     _count_requantizers(tally, array)
-    tally.ram(input_depth, array.columns * run.input_width + _FLAGS - 1)
+    _count_program(tally, program := Program(array))
+    _count_buffers(tally, program, input_depth)
     tally.fifo(output_depth, array.drains * run.output_width + _FLAGS)
-    if len(run.layers) > 1:
-        words = max(2, *(layer.words for layer in array.layers[1:]))
-        depth = 1 << (words - 1).bit_length() + (len(run.layers) > 2)
-        tally.ram(depth, array.drains * run.hidden_width, array.columns // array.drains)
-        tally.choose(2, array.columns * run.operand_width)
     for gearing, width in ((array.inlet, run.input_width), (array.outlet, run.output_width)):
         if not gearing.gathers:
             tally.choose(gearing.ratio, min(gearing.dense, gearing.slots) * width)
         tally.add(control=2 * (gearing.ratio - 1))
-    counters = [array.steps, array.group_beats, input_depth, input_depth, output_depth]
-    counters += [max(each.words for each in array.layers), max(x.groups for x in array.layers)]
-    tally.add(control=2 * sum(map(int.bit_length, counters)) + 8 * len(run.layers))
+    counters = [array.step_starts[-1], array.group_beats, input_depth, input_depth, output_depth]
+    tally.add(control=2 * sum(map(int.bit_length, counters)))
+
+
+def _count_program(tally: Tally, program: Program) -> None:
+    instructions, steps = program.instructions, program.schedule.run.wiring.steps
+    for table in (instructions, program.routes):
+        tally.table(table.depth, sum(table.widths.values()), False)
+    counters = (
+        instructions.widths.get(name, 0) for name in ("pause", "steps", "rounds", "address0")
+    )
+    tally.add(
+        control=2 * (sum(counters) + instructions.depth.bit_length()) + 6 * (steps - 1).bit_length()
+    )
+
+
+def _count_buffers(tally: Tally, program: Program, input_depth: int) -> None:
+    """Each read port takes a copy of a memory."""
+    array, columns = program.schedule, program.instructions.columns
+    run, depth, delays = array.run, array.placement.depth, array.placement.longest_delay
+    if delays:
+        depth = 1 << (depth - 1).bit_length()
+        tally.add(control=4 * (depth.bit_length() + delays.bit_length()))
+    for port, rotations in enumerate(program.rotations):
+        if (is_hidden := columns.get(f"hidden{port}")) is None:
+            continue
+        if not is_hidden.all():
+            tally.ram(input_depth, array.columns * run.input_width + _FLAGS - 1)
+        if is_hidden.any():
+            tally.ram(depth, array.drains * run.hidden_width, array.columns // array.drains)
+            tally.choose(2, array.columns * run.operand_width * (not is_hidden.all()))
+        tally.choose(len(rotations) + port, array.product_lanes * run.operand_width)
 
 
 def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None:
@@ -153,6 +179,14 @@ def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None
     product_width = min(run.operand_width + run.weight_width, total_width)
     each = map_multiplier(tally.family, run.operand_width, run.weight_width, product_width)
     tally.dsps += cells * each.dsps
+    if lanes := array.product_lanes:
+        factor = max(run.operand_width, run.weight_width)
+        lane = map_multiplier(tally.family, run.operand_width, factor, run.operand_width + factor)
+        tally.dsps += lanes * (lane.dsps - each.dsps)
+        tally.add(
+            adders=lanes * total_width, soft_products=lanes * (lane.soft_bits - each.soft_bits)
+        )
+        tally.choose(len(run.alignments), lanes * total_width)
     adders = cells
     if tally.family.dsp_adds and each.dsps == 1:
         adders = array.rows * len(chain_lengths(array.columns)) * (array.columns > 1)
@@ -166,15 +200,14 @@ def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None
     for skew, rows in zip(column_skews(array.columns), live_rows, strict=True):
         by_skew[skew] += rows
     for count in by_skew.values():
-        tally.table(array.steps, count * run.weight_width, run.reloadable)
+        tally.table(array.step_starts[-1], count * run.weight_width, run.reloadable)
 
 
 def _count_requantizers(tally: Tally, array: Schedule) -> None:
     run, finishes, lanes = array.run, array.run.finishes, array.drains
-    beats = sum(layer.beats for layer in array.layers)
+    beats = array.beat_starts[-1]
     sum_width = array.sum_widths[1]
     tally.table(beats, lanes * run.bias_width, run.reloadable)
-    tally.table(beats, lanes * finishes.mode_layout.size + 2, False)
     held = max(high.bit_length() + (low < 0) for low, high, *_ in finishes.limits)
     tally.add(
         adders=lanes * sum_width,

@@ -7,15 +7,20 @@ from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from ..logic import count_round, delay, fields, ram, register, resized, wire
+from ..image import parameters_of
+from ..logic import delay, fields, register, resized, select
 from ..streams import beat_stream
+from .buffers import Buffers
+from .control import Row, columns_of, read_row, row_counter
+from .gearbox import EMPTY
 from .loader import table_writes
 from .mac import Mac, column_skews
+from .program import Program
 from .requantizer import Requantizer
 from .schedule import FETCH_LATENCY, Schedule
 from .sequencer import Sequencer
 from .table_memory import TableMemory
-from .tables import control_table, parameter_tables, weight_cells
+from .tables import parameter_tables, weight_cells
 
 
 class MacArray(wiring.Component):
@@ -30,87 +35,73 @@ class MacArray(wiring.Component):
 
     Ports:
         `i`: words of `columns` codes. It waits while the ring of `input_depth` words is full.
-        `o`: beats of `drains` codes. Back-pressure stops the last layer before the FIFO of
-            `output_depth` beats could overrun.
+        `o`: beats of `drains` codes. Back-pressure stops the output job before the FIFO of
+            `output_depth` beats could overrun. With state, a beat has its step's `clear`.
         `writes`: only if reloadable. Rewrites a row of one of `tables`.
     """
 
     def __init__(self, schedule: Schedule, input_depth: int, output_depth: int) -> None:
-        self._schedule, self._input_depth, self._output_depth = schedule, input_depth, output_depth
-        run = schedule.run
-        self.tables = parameter_tables(schedule, run.layers)
+        self._schedule, self._program, run = schedule, Program(schedule), schedule.run
+        self._output_depth, self._parameters = output_depth, parameters_of(run.network)
+        self.tables = parameter_tables(schedule)
+        self._control = Sequencer(self._program, input_depth, output_depth)
+        self._buffers = Buffers(self._program, self._control.now.shape(), input_depth)
         super().__init__(
             {
-                "i": In(beat_stream(schedule.columns, run.input_width)),
-                "o": Out(beat_stream(schedule.drains, run.output_width)),
+                "i": In(self._buffers.i.signature.flip()),
+                "o": Out(beat_stream(schedule.drains, run.output_width, run.wiring.stateful)),
                 **({"writes": In(table_writes(self.tables))} if run.reloadable else {}),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        schedule, run, stages = self._schedule, self._schedule.run, self._schedule.stages
-        m.submodules.sequencer = control = Sequencer(
-            schedule, self._input_depth, self._output_depth
-        )
-        # What the requantisers give, and where it belongs.
-        results = [
-            Signal(signed(run.finishes.output_width), name=f"result{k}")
-            for k in range(schedule.drains)
+        run, stages = self._schedule.run, self._schedule.stages
+        m.submodules.sequencer = control = self._control
+        m.submodules.buffers = buffers = self._buffers
+        wiring.connect(m, wiring.flipped(self.i), buffers.i)
+        m.d.comb += [
+            control.input_written.eq(self.i.valid & self.i.ready),
+            buffers.go.eq(control.go),
+            buffers.now.eq(control.now),
+            buffers.ends_step.eq(control.ends_step),
         ]
-        valid = Signal(name="result_valid")
-        ends_layer = Signal()
-        is_output = Signal()
+        ended = register(m, control.go & control.ends_group, "ended", reset=True)
+        sums = self._drain(m, self._multiply(m), ended)
 
-        word = self._input_ring(m, control)
-        operands = fields(word.data, run.input_width)
-        from_input = register(m, control.first_layer, "from_input")
-        if len(run.layers) > 1:
-            hidden = self._hidden_buffer(m, control, results, valid, ends_layer, is_output)
-            operands = [Mux(from_input, *pair) for pair in zip(operands, hidden, strict=True)]
-        went = register(m, control.go, "went", reset=True)
-        # A cycle without a step multiplies by 0, so the accumulators need no enable.
-        operands = [
-            register(m, Mux(went, x, 0), f"x{k}", signed(run.operand_width))
-            for k, x in enumerate(operands)
-        ]
-
-        ended = register(m, control.go & control.last_word, "ended", reset=True)
-        sums = self._drain(m, self._multiply(m, control, operands), ended)
-
-        # A vector's flags come with its last input word, and stay until the next vector's do.
-        input_flags = Signal(2, reset_less=True)
-        with m.If(ended & from_input):
-            m.d.sync += input_flags.eq(Cat(word.overflow, word.dropped))
+        # A group's flags stay until the next group ends, which is after its last beat.
+        flags = Signal(buffers.flags.shape(), name="group_flags", reset_less=True)
+        with m.If(ended):
+            m.d.sync += flags.eq(buffers.flags)
         flags_stored = stages.read + 1
-        input_overflow, dropped = delay(
-            m, input_flags, stages.results - flags_stored, "input_flags"
+        input_overflow, dropped, clear = delay(
+            m, flags.as_value(), stages.results - flags_stored, "input_flags"
         )
 
         bias_asked = stages.sums - FETCH_LATENCY  # so that a bias arrives with its sum
         reading = delay(m, control.draining, bias_asked - stages.read, "reading", reset=True)
-        clipped, route = self._requantize(m, sums, reading, results)
+        valid = delay(m, reading, stages.results - bias_asked, "finishing", reset=True)
+        results, clipped, route = self._requantize(m, sums, reading)
         m.d.comb += [
-            valid.eq(delay(m, reading, stages.results - bias_asked, "finishing", reset=True)),
-            Cat(ends_layer, is_output).eq(route),
+            buffers.result.data.eq(Cat(resized(each, run.hidden_width) for each in results)),
+            buffers.result.address.eq(route["address"]),
+            buffers.result.slot.eq(route["slot"]),
+            buffers.result.valid.eq(valid & ~route["emits"]),
+            buffers.results_end.eq(valid & route["ends_step"] & ~dropped),
         ]
 
         overflowed = Signal()
-        beat = Signal(self.o.p.shape(), name="output_beat")
-        m.d.comb += [
-            beat.data.eq(Cat(resized(each, run.output_width) for each in results)),
-            beat.last.eq(ends_layer),
-            beat.overflow.eq(overflowed | clipped | input_overflow),
-            beat.dropped.eq(dropped),
-        ]
+        codes = Cat(resized(each, run.output_width) for each in results)
+        overflow = overflowed | clipped | input_overflow
         with m.If(valid):
-            m.d.sync += overflowed.eq((overflowed | clipped) & ~(is_output & ends_layer))
+            is_last = route["emits"] & route["ends_step"]
+            m.d.sync += overflowed.eq((overflowed | clipped) & ~is_last)
         m.submodules.outputs = fifo = SyncFIFOBuffered(
-            width=len(beat.as_value()), depth=self._output_depth
+            width=len(self.o.p.as_value()), depth=self._output_depth
         )
         m.d.comb += [
-            fifo.w_data.eq(beat),
-            fifo.w_en.eq(valid & is_output),
+            fifo.w_data.eq(Cat(codes, route["ends_step"], overflow, dropped, clear)),
+            fifo.w_en.eq(valid & route["emits"]),
             self.o.p.eq(fifo.r_data),
             self.o.valid.eq(fifo.r_rdy),
             fifo.r_en.eq(self.o.ready),
@@ -118,94 +109,65 @@ class MacArray(wiring.Component):
         ]
         return m
 
-    def _input_ring(self, m: Module, control: Sequencer) -> Any:
-        """Holds each vector until the first layer's last group has read it."""
-        depth = self._input_depth
-        write, read = ram(m, "inputs", self.i.p.shape(), depth)
-        head = Signal(range(depth))
-        base = Signal(range(depth))
-        stored = Signal(range(depth + 1))
-        accepted = wire(m, self.i.valid & self.i.ready, "accepted")
-        released = wire(m, control.go & control.first_layer & control.last_group, "released")
-        m.d.comb += [
-            self.i.ready.eq(~stored[-1]),  # the depth is a power of two
-            control.input_written.eq(accepted),
-            write.en.eq(accepted),
-            write.addr.eq(head),
-            write.data.eq(self.i.p),
-            read.addr.eq(base + control.word),
-        ]
-        m.d.sync += head.eq(head + accepted)
-        with m.If(accepted != released):
-            m.d.sync += stored.eq(stored + Mux(accepted, 1, -1))
-        with m.If(released & control.last_word):
-            m.d.sync += base.eq(base + self._schedule.inlet.array_beats)
-        return read.data
-
-    def _hidden_buffer(
-        self,
-        m: Module,
-        control: Sequencer,
-        results: list[Signal],
-        valid: Value,
-        ends_layer: Value,
-        is_output: Value,
-    ) -> list[Value]:
-        """Two halves, which the layers write and read in turn."""
-        schedule, width = self._schedule, self._schedule.run.hidden_width
-        slots = schedule.columns // schedule.drains
-        slot = Signal(range(slots))
-        most_words = max(layer.words for layer in schedule.layers[1:])
-        word = Signal(range(max(most_words, 2)), name="hidden_word")
-        half = Signal(int(len(schedule.layers) > 2))
-        writing = wire(m, valid & ~is_output, "writing")
-        completes = wire(m, writing & ((slot == slots - 1) | ends_layer), "completes")
-        m.d.comb += control.hidden_written.eq(completes)
-        with m.If(writing):
-            m.d.sync += slot.eq(Mux(completes, 0, slot + 1))
-        with m.If(completes):
-            m.d.sync += word.eq(Mux(ends_layer, 0, word + 1))
-        with m.If(valid & ends_layer):
-            m.d.sync += half.eq(~half & ~is_output)
-
-        values = []
-        for k in range(slots):
-            write, read = ram(m, f"hidden{k}", schedule.drains * width, 1 << len(word) + len(half))
-            m.d.comb += [
-                write.en.eq(writing & (slot == k)),
-                write.addr.eq(Cat(word, half)),
-                write.data.eq(Cat(resized(each, width) for each in results)),
-                read.addr.eq(Cat(resized(control.word, len(word)), ~control.layer[0])),
-            ]
-            values += fields(read.data, width)
-        return values
-
-    def _multiply(self, m: Module, control: Sequencer, operands: list[Signal]) -> list[Value]:
+    def _multiply(self, m: Module) -> list[Value]:
         """Each row's running total."""
-        schedule, run = self._schedule, self._schedule.run
+        schedule, run, control = self._schedule, self._schedule.run, self._control
         skews = column_skews(schedule.columns)
-        lagged = [delay(m, x, skew, x.name) for x, skew in zip(operands, skews, strict=True)]
+        lagged = [
+            self._operand(m, code, skew, f"x{column}")
+            for column, (code, skew) in enumerate(zip(self._buffers.words[0], skews, strict=True))
+        ]
         accumulating = schedule.stages.totals - 1  # where a step's products meet the accumulator
-        restart = delay(m, control.word == 0, accumulating, "restart")
-        macs = []
+        restart = delay(m, control.starts_group, accumulating, "restart")
+        macs, factors = [], {}
         for row, live in enumerate(schedule.live):
-            mac = Mac(live.tolist(), run.operand_width, run.weight_width, schedule.sum_widths[0])
-            m.submodules[f"mac{row}"] = mac
+            alignments = run.alignments if row < schedule.product_lanes else ()
+            widths = (run.operand_width, run.weight_width, schedule.sum_widths[0])
+            m.submodules[f"mac{row}"] = mac = Mac(live.tolist(), *widths, alignments)
             m.d.comb += [mac.restart.eq(restart), *map(Value.eq, mac.x, lagged)]
+            if alignments:
+                factors[row, 0] = self._product_lane(m, mac, row, skews[0])
             macs.append(mac)
-        steps = [control.step]
+        steps = [control.weight_row]
         for index, (skew, cells) in enumerate(weight_cells(schedule).items()):
             while len(steps) <= skew:
                 steps.append(register(m, steps[-1], f"step_d{len(steps)}"))
             weights = fields(self._read(m, index, steps[skew]), run.weight_width)
             for row, column, weight in zip(*cells, weights, strict=True):
+                if factor := factors.get((row, column)):
+                    weight = Mux(*factor, weight)
                 m.d.comb += macs[row].w[column].eq(register(m, weight, f"w{row}_{column}"))
         return [mac.total for mac in macs]
+
+    def _operand(self, m: Module, code: Value, skew: int, name: str) -> Value:
+        """A cycle without a step multiplies by 0, so the accumulators need no enable."""
+        shape = signed(self._schedule.run.operand_width)
+        return delay(m, register(m, Mux(self._buffers.live, code, 0), name, shape), skew, name)
+
+    def _product_lane(
+        self, m: Module, mac: Mac, lane: int, skew: int
+    ) -> tuple[Value, Value] | None:
+        """Feeds a lane. Returns whether a factor stands in for its weight, and that factor."""
+        control, codes = self._control, []
+        for port, word in enumerate(self._buffers.words):
+            turns = self._program.rotations[port]
+            options = [word[0 if turn == EMPTY else (lane + turn) % len(word)] for turn in turns]
+            codes.append(select(register(m, control.now[f"rotation{port}"], "rotation"), options))
+
+        def command(name: str, cycles: int) -> Value:
+            return delay(m, Mux(control.go, control.now[name], 0), cycles + skew, name)
+
+        m.d.comb += mac.x[0].eq(self._operand(m, codes[0], skew, f"lane{lane}"))
+        m.d.comb += mac.alignment.eq(command(f"alignment{lane}", FETCH_LATENCY))
+        if len(codes) == 1:
+            return None
+        read = self._schedule.stages.read
+        return command(f"factor{lane}", read), delay(m, codes[1], skew, f"second{lane}")
 
     def _read(self, m: Module, index: int, address: Value) -> Value:
         """A row of one of `tables`, a clock later."""
         table, writable = self.tables[index], self._schedule.run.reloadable
-        memory = TableMemory(table.fields, table.field_bits, table.name, writable)
+        memory = TableMemory(table.fields(self._parameters), table.field_bits, table.name, writable)
         m.submodules[f"{table.name}_memory"] = memory
         m.d.comb += memory.address.eq(address)
         if writable:
@@ -229,29 +191,23 @@ class MacArray(wiring.Component):
         return held[: schedule.drains]
 
     def _requantize(
-        self, m: Module, sums: list[Value], reading: Value, results: list[Signal]
-    ) -> tuple[Value, Value]:
-        """Drives `results`. Returns whether any clipped, and their (ends_layer, is_output) bits."""
-        schedule, run = self._schedule, self._schedule.run
-        controls = control_table(schedule)
-        beat = Signal(range(len(controls)), name="neuron_beat")
-        with m.If(reading):
-            count_round(m, beat, len(controls))
-        mode_width = run.finishes.mode_layout.size
-        widths = [*[mode_width] * schedule.drains, 1, 1]
-        m.submodules.modes_memory = modes = TableMemory(controls, widths, "modes")
-        m.d.comb += modes.address.eq(beat)
-        entry = register(m, modes.data, "entry")
+        self, m: Module, sums: list[Value], reading: Value
+    ) -> tuple[list[Value], Value, Row]:
+        """The results, whether any clipped, and their row of the routes, with `ends_step`."""
+        run, routes = self._schedule.run, self._program.routes
+        beat, wraps = row_counter(
+            m, "beat", reading, routes.stepped, routes.depth, run.wiring.steps
+        )
+        bits = register(m, read_row(m, "routes", routes, beat), "entry")
+        entry = columns_of(m, "entry", routes, bits)
         biases = fields(register(m, self._read(m, -1, beat), "bias"), run.bias_width)
-        clipped = []
-        for k, (total, bias, result) in enumerate(zip(sums, biases, results, strict=True)):
-            lane = Requantizer(run.finishes, schedule.sum_widths[1])
+        lanes = [Requantizer(run.finishes, self._schedule.sum_widths[1]) for _ in sums]
+        for k, (lane, total, bias) in enumerate(zip(lanes, sums, biases, strict=True)):
             m.submodules[f"requantizer{k}"] = lane
-            m.d.comb += [
-                lane.total.eq(total),
-                lane.bias.eq(bias),
-                lane.mode.eq(entry[k * mode_width : (k + 1) * mode_width]),
-                result.eq(lane.y),
-            ]
-            clipped.append(lane.overflow)
-        return Cat(clipped).any(), delay(m, entry[-2:], run.finishes.latency, "route")
+            m.d.comb += [lane.total.eq(total), lane.bias.eq(bias), lane.mode.eq(entry[f"mode{k}"])]
+        latency = run.finishes.latency
+        route = {
+            name: delay(m, entry[name], latency, name) for name in ("emits", "address", "slot")
+        }
+        route["ends_step"] = delay(m, wraps, FETCH_LATENCY + latency, "ends_step")
+        return [lane.y for lane in lanes], Cat(lane.overflow for lane in lanes).any(), route

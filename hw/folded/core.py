@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..heads import head_unit
-from ..streams import Egress, Ingress, connect_chain, input_stream, output_stream
+from ..streams import Egress, Ingress, LastingFlag, connect_chain, input_stream, output_stream
 from .array import MacArray
 from .gearbox import Gearbox
 from .loader import RELOAD, Loader
@@ -21,6 +21,7 @@ class FoldedCore(wiring.Component):
 
     Ports:
         `i`: a `lib.stream` of the beats of `plan.input`, with payload fields `data` and `last`.
+            With state, `clear` in a vector's first beat clears it before that step.
         `o`: the same for `plan.output`, and also `overflow`. Back-pressure loses nothing: it
             reaches `i` once the buffers are full.
         `reload`: only if reloadable. Takes a weight image: see `Loader`.
@@ -33,12 +34,15 @@ class FoldedCore(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan = self.plan
-        chain: dict[str, Any] = {"ingress": Ingress(plan.input, plan.timing.interval)}
+        plan, wires = self.plan, self.plan.network.wiring
+        chain: dict[str, Any] = {"ingress": Ingress(plan.input, plan.timing.interval, wires.steps)}
         for index, array in enumerate(plan.arrays):
-            chain[f"inlet{index}"] = Gearbox(array.inlet, array.run.input_width)
+            run, clears = array.run, wires.stateful or wires.steps > 1
+            chain[f"inlet{index}"] = Gearbox(array.inlet, run.input_width, clears)
             chain[f"array{index}"] = MacArray(array, *plan.buffer_depths(index))
-            chain[f"outlet{index}"] = Gearbox(array.outlet, array.run.output_width)
+            if wires.stateful:
+                chain["lasting"] = LastingFlag(array.drains, run.output_width, wires.memory)
+            chain[f"outlet{index}"] = Gearbox(array.outlet, run.output_width)
         if plan.network.head:
             chain["head"] = head_unit(plan.network.head, plan.arrays[-1].outlet.dense)
         chain["egress"] = Egress(plan.output)

@@ -67,22 +67,25 @@ class Gearing:
         return rows.reshape(-1, self.slots)[: self.array_beats]
 
     def departures(self, arrivals: Codes) -> Codes:
-        """The cycle in which each beat leaves, from those in which beats are offered."""
+        """The cycle in which each beat leaves, from those in which some vectors' are offered."""
         if self.ratio == 1:
             return arrivals
+        vectors = arrivals.reshape(-1, self.dense_beats if self.into_array else self.array_beats)
         if self.gathers:
-            return group_ends(arrivals, self.ratio) + 1
-        return one_per_cycle(np.repeat(arrivals, self.ratio)[: self.narrow_beats])
+            return group_ends(vectors, self.ratio).ravel() + 1
+        earliest = np.repeat(vectors, self.ratio, axis=1)[:, : self.narrow_beats].ravel()
+        return spaced(earliest, np.ones_like(earliest))
 
 
 def group_ends(times: Codes, size: int) -> Codes:
     """The last of every `size` times, and of the remainder."""
-    return np.append(times[size - 1 : -1 : size], times[-1])
+    return np.append(times[..., size - 1 : -1 : size], times[..., -1:], axis=-1)
 
 
-def one_per_cycle(earliest: Codes) -> Codes:
-    order = np.arange(len(earliest))
-    return np.maximum.accumulate(earliest - order) + order
+def spaced(earliest: Codes, gaps: Codes) -> Codes:
+    """The first times that are no sooner than `earliest`, and each its gap after the one before."""
+    least = np.cumsum(gaps)
+    return np.maximum.accumulate(earliest - least) + least
 
 
 class Gearbox(wiring.Component):
@@ -93,13 +96,13 @@ class Gearbox(wiring.Component):
 
     Ports:
         `i`, `o`: beats of codes of `width` bits. The array's side has `gearing.slots` lanes, and
-            the other has `gearing.dense`.
+            the other has `gearing.dense`. With `clears`, they carry that flag too.
     """
 
-    def __init__(self, gearing: Gearing, width: int) -> None:
+    def __init__(self, gearing: Gearing, width: int, clears: bool = False) -> None:
         self._gearing = gearing
         lanes = (gearing.dense, gearing.slots)[:: 1 if gearing.into_array else -1]
-        i, o = (beat_stream(each, width) for each in lanes)
+        i, o = (beat_stream(each, width, clears) for each in lanes)
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -114,15 +117,16 @@ class Gearbox(wiring.Component):
     def _gather(self, m: Module, piece: Signal) -> None:
         i, o, ratio = self.i, self.o, self._gearing.ratio
         pieces = [Signal(len(i.p.data), name=f"piece{k}", reset_less=True) for k in range(ratio)]
-        flags = Signal(3, reset_less=True)
-        m.d.comb += [o.p.data.eq(Cat(pieces)), Cat(o.p.last, o.p.overflow, o.p.dropped).eq(flags)]
+        given = i.p.as_value()[len(i.p.data) :]
+        flags = Signal(len(given), reset_less=True)
+        m.d.comb += o.p.eq(Cat(pieces, flags))
         m.d.comb += i.ready.eq(~o.valid | o.ready)
         completes = wire(m, (piece == ratio - 1) | i.p.last, "completes")
         with m.If(i.ready):
             m.d.sync += o.valid.eq(i.valid & completes)
         with m.If(i.valid & i.ready):
             m.d.sync += piece.eq(Mux(completes, 0, piece + 1))
-            m.d.sync += flags.eq(Cat(i.p.last, i.p.overflow, i.p.dropped))
+            m.d.sync += flags.eq(given)
             for k, held in enumerate(pieces):
                 with m.If(piece == k):
                     m.d.sync += held.eq(i.p.data)
@@ -134,10 +138,8 @@ class Gearbox(wiring.Component):
         narrow = len(o.p.data)
         pieces = [i.p.data[k * narrow : (k + 1) * narrow] for k in range(ratio)]
         m.d.comb += [
-            o.p.data.eq(select(piece, pieces)),
+            o.p.eq(Cat(select(piece, pieces), i.p.as_value()[len(i.p.data) :])),
             o.p.last.eq(i.p.last & completes),
-            o.p.overflow.eq(i.p.overflow),
-            o.p.dropped.eq(i.p.dropped),
             o.valid.eq(i.valid),
             i.ready.eq(o.ready & completes),
         ]

@@ -7,8 +7,8 @@ from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..image import WORD_BITS, Table
 from ..logic import select
-from .tables import WORD_BITS, Table
 
 # From the side of whoever supplies the image. `write` counts only while `ready`.
 RELOAD = wiring.Signature(

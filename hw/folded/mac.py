@@ -7,7 +7,7 @@ from amaranth.hdl import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..logic import register
+from ..logic import register, select, wire
 
 _CHAIN = 4  # products summed along the DSP blocks' own adders before a tree in logic takes over
 
@@ -36,25 +36,36 @@ class Mac(wiring.Component):
         x2*w2 -[]---------'      |     |      '-----'
         x3*w3 -[]----------------'   other chains
 
-    `live` marks the columns that need a multiplier: the others' weights are always 0.
+    `live` marks the columns that need a multiplier: the others' weights are always 0. With
+    `alignments`, column 0 is a product lane: its `w` is as wide as `x`, and its product is shifted.
 
     Latency: `mac_latency(columns)` cycles, from the operands' unlagged time to `total`.
 
     Ports:
         `x`, `w`: each column's operands. Column k's must lag by `column_skews(columns)[k]` cycles.
+        `alignment`: only in a lane. Which power of two multiplies column 0's product, given with
+            its operands. A negative one inverts the product, so the sum falls short by its size.
         `restart`: drops what had been accumulated. Give it one cycle before `total` is to show
             the first products of a new sum.
         `total`: the accumulator. Every sum must fit in its `total_width` bits.
     """
 
     def __init__(
-        self, live: Sequence[bool], x_width: int, weight_width: int, total_width: int
+        self,
+        live: Sequence[bool],
+        x_width: int,
+        weight_width: int,
+        total_width: int,
+        alignments: Sequence[int] = (),
     ) -> None:
-        self._live = live
+        self._live, self._alignments, self._weight_width = live, alignments, weight_width
+        weight_width = max(weight_width, x_width * bool(alignments))
+        lane = {"alignment": In(range(len(alignments)))} if alignments else {}
         super().__init__(
             {
                 "x": In(signed(x_width)).array(len(live)),
                 "w": In(signed(weight_width)).array(len(live)),
+                **lane,
                 "restart": In(1),
                 "total": Out(signed(total_width)),
             }
@@ -67,10 +78,21 @@ class Mac(wiring.Component):
             total = terms[0] + terms[1] if len(terms) > 1 else terms[0]
             return _kept(register(m, total, name, signed(min(len(total), len(self.total)))))
 
-        products = (
-            _kept(register(m, x * w, f"product{column}")) if live else Const(0, signed(1))
-            for column, (x, w, live) in enumerate(zip(self.x, self.w, self._live, strict=True))
-        )
+        def product(column: int) -> Value:
+            is_lane = column == 0 and self._alignments
+            if not self._live[column]:
+                return Const(0, signed(1))
+            weight = self.w[column] if is_lane else self.w[column][: self._weight_width].as_signed()
+            plain = _kept(register(m, self.x[column] * weight, f"product{column}"))
+            if not is_lane:
+                return plain
+            shifted = [
+                (plain if each > 0 else ~plain).shift_left(abs(each).bit_length() - 1)
+                for each in self._alignments
+            ]
+            return wire(m, select(register(m, self.alignment, "shift"), shifted), "aligned")
+
+        products = map(product, range(len(self._live)))
         sums = []
         for chain, length in enumerate(chain_lengths(len(self._live))):
             running = next(products)

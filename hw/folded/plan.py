@@ -51,6 +51,6 @@ class Plan:
             -(-lives[index] // timing.interval)
             for lives in (timing.input_lives, timing.output_lives)
         )
-        words = inputs * array.inlet.array_beats
+        words = inputs * array.run.wiring.steps * array.inlet.array_beats
         beats = outputs * array.outlet.array_beats + array.group_beats
         return 1 << max(words - 1, 1).bit_length(), max(beats, 3)

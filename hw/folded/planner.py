@@ -12,8 +12,9 @@ from ...model.quantizer.port_formats import lane_width
 from ...model.units.heads import Argmax
 from ..cost.estimate import array_cost
 from ..ports import Port
+from .jobs import LayerRun, cuts
 from .plan import Plan
-from .schedule import LayerRun, Schedule
+from .schedule import Schedule
 
 DEFAULT_MULTIPLIERS = 8
 MAX_MULTIPLIERS = 4096
@@ -31,76 +32,105 @@ def plan_folded(
 
     Lanes have 8, 16 or 32 bits, as their formats need, and at least `lane_bits`.
     """
-    if multipliers < 1:
-        raise InputError(f"a core needs at least 1 multiplier, not {multipliers}")
+    _check_positive(multipliers, "a core needs at least 1 multiplier")
     ports = stream_ports(network, lanes, lane_bits)
-    run = LayerRun(network.layers, network.capacity)
+    run = LayerRun(network)
     timed: list[tuple[int, Plan]] = []
     limit = np.inf
     for steps, rows, columns in sorted(_grids(run, min(multipliers, MAX_MULTIPLIERS))):
         if 2 * steps > limit:
             break
-        for array in _schedules(
-            run, rows, columns, ports[0].lanes, _result_lanes(network, ports[1])
-        ):
-            plan = Plan(network, *ports, [array])
+        for plan in _single_arrays(run, ports, rows, columns, limit / 2):
             cycles = plan.timing.latency + plan.timing.interval
             limit = min(limit, cycles * _NEARLY_AS_FAST)
             if cycles <= limit:
-                timed.append((cycles, plan))
-    close = [
-        (array_cost(plan.arrays[0]), cycles, plan) for cycles, plan in timed if cycles <= limit
-    ]
-    return min(close, key=lambda each: each[:2])[2]
+                timed = [each for each in (*timed, (cycles, plan)) if each[0] <= limit]
+    return min(timed, key=lambda each: (array_cost(each[1].arrays[0]), each[0]))[1]
 
 
 def plan_for_interval(
     network: FixedNetwork, interval: int, lanes: int = 1, lane_bits: int = 8
 ) -> Plan:
     """The fewest multipliers that take a vector each `interval` cycles, in one array or a chain."""
-    if interval < 1:
-        raise InputError(f"the interval must be at least 1 cycle, not {interval}")
+    _check_positive(interval, "the interval must be at least 1 cycle")
     ports = stream_ports(network, lanes, lane_bits)
     if (beats := max(port.beats for port in ports)) > interval:
         needed = max(-(-len(port.formats) // interval) for port in ports)
         raise CheckFailed(f"a vector takes {beats} beats, over {interval}: use --lanes {needed}")
-    layers = network.layers
-    # For the first n layers: the multipliers and arrays of the best chain.
-    chains: list[tuple[int, list[Schedule]]] = [(0, [])]
-    for stop in range(1, len(layers) + 1):
-        best = None
-        for start in reversed(range(stop)):
+    ends = [0, *cuts(network.wiring), len(network.layers)]
+    # For the layers up to each end: the multipliers and arrays of the best chain.
+    chains: dict[int, tuple[int, list[Schedule]]] = {0: (0, [])}
+    for stop in ends[1:]:
+        for start in reversed([each for each in chains if each < stop]):
             used, arrays = chains[start]
-            budget = (best[0] if best else MAX_MULTIPLIERS) - used
-            if best and (start, stop) == (0, len(layers)):
+            budget = (chains[stop][0] if stop in chains else MAX_MULTIPLIERS) - used
+            if stop in chains and (start, stop) == (0, ends[-1]):
                 budget = math.ceil(budget * _WORTH_ONE_ARRAY)
-            array = _smallest(
-                LayerRun(layers[start:stop], network.capacity),
-                interval,
-                budget,
-                arrays[-1].drains if arrays else ports[0].lanes,
-                _result_lanes(network, ports[1]) if stop == len(layers) else None,
-            )
-            if array:
-                best = (used + array.rows * array.columns, [*arrays, array])
-        if best is None:
-            raise CheckFailed(
-                f"an interval of {interval} cycles needs over {MAX_MULTIPLIERS} multipliers: "
-                "allow a longer one"
-            )
-        chains.append(best)
-    return Plan(network, *ports, chains[-1][1])
+            input_lanes = arrays[-1].drains if arrays else ports[0].lanes
+            output_lanes = _result_lanes(network, ports[1]) if stop == ends[-1] else None
+            run = LayerRun(network, start, stop)
+            if array := _smallest(run, interval, budget, input_lanes, output_lanes):
+                chains[stop] = (used + array.rows * array.columns, [*arrays, array])
+    if ends[-1] not in chains:
+        raise CheckFailed(
+            f"no array of up to {MAX_MULTIPLIERS} multipliers reaches an interval of {interval} "
+            "cycles: allow a longer one"
+        )
+    return Plan(network, *ports, chains[ends[-1]][1])
+
+
+def plan_for_latency(
+    network: FixedNetwork,
+    latency: int,
+    lanes: int = 1,
+    lane_bits: int = 8,
+    multipliers: int = MAX_MULTIPLIERS,
+    interval: int | None = None,
+) -> Plan:
+    """The single array with the fewest multipliers that answers within `latency` cycles."""
+    _check_positive(multipliers, "a core needs at least 1 multiplier")
+    ports, run = stream_ports(network, lanes, lane_bits), LayerRun(network)
+    most = min(latency, interval or latency)
+    quickest = None
+    for same_size in _by_size(run, most, min(multipliers, MAX_MULTIPLIERS)):
+        plans = [plan for grid in same_size for plan in _single_arrays(run, ports, *grid, most)]
+        plans = [plan for plan in plans if plan.timing.interval <= (interval or np.inf)]
+        if fitting := [plan for plan in plans if plan.timing.latency <= latency]:
+            return min(fitting, key=lambda plan: array_cost(plan.arrays[0]))
+        quickest = min([quickest or np.inf, *(plan.timing.latency for plan in plans)])
+    found = f"; the quickest that was tried takes {quickest}" * (quickest not in (None, np.inf))
+    raise CheckFailed(
+        f"no array of up to {min(multipliers, MAX_MULTIPLIERS)} multipliers answers within "
+        f"{latency} cycles{found}: allow more, or use more --lanes"
+    )
+
+
+def stream_ports(network: FixedNetwork, lanes: int, lane_bits: int) -> tuple[Port, Port]:
+    """Neither port gets more lanes than it has elements, and no beat spans two steps."""
+    _check_positive(lanes, "a stream needs at least 1 lane")
+    inputs, outputs, wiring = network.input_formats, network.output_formats, network.wiring
+    input_lanes = min(lanes, wiring.sizes[0])
+    while wiring.steps > 1 and wiring.sizes[0] % input_lanes:
+        input_lanes -= 1
+    return (
+        Port(inputs, input_lanes, max(lane_bits, lane_width(inputs)), wiring.stateful),
+        Port(outputs, min(lanes, len(outputs)), max(lane_bits, lane_width(outputs))),
+    )
+
+
+def _check_positive(count: int, rule: str) -> None:
+    if count < 1:
+        raise InputError(f"{rule}, not {count}")
 
 
 def _smallest(
     run: LayerRun, interval: int, budget: int, input_lanes: int, output_lanes: int | None
 ) -> Schedule | None:
-    grids = sorted((r * c, r, c) for steps, r, c in _grids(run, budget) if steps <= interval)
-    for _, same_size in groupby(grids, key=lambda grid: grid[0]):
+    for same_size in _by_size(run, interval, budget):
         fitting = [
             array
-            for _, rows, columns in same_size
-            for array in _schedules(run, rows, columns, input_lanes, output_lanes)
+            for grid in same_size
+            for array in _schedules(run, *grid, input_lanes, output_lanes, interval)
             if array.interval <= interval
         ]
         if fitting:
@@ -108,15 +138,19 @@ def _smallest(
     return None
 
 
-def stream_ports(network: FixedNetwork, lanes: int, lane_bits: int) -> tuple[Port, Port]:
-    """Neither port gets more lanes than it has elements."""
-    if lanes < 1:
-        raise InputError(f"a stream needs at least 1 lane, not {lanes}")
-    formats = (network.input_formats, network.output_formats)
-    input, output = (
-        Port(each, min(lanes, len(each)), max(lane_bits, lane_width(each))) for each in formats
-    )
-    return input, output
+def _by_size(run: LayerRun, most_steps: int, budget: int) -> Iterator[list[tuple[int, int]]]:
+    """The grids that may be fast enough, with ever more multipliers."""
+    grids = sorted((r * c, r, c) for steps, r, c in _grids(run, budget) if steps <= most_steps)
+    for _, same_size in groupby(grids, key=lambda grid: grid[0]):
+        yield [grid[1:] for grid in same_size]
+
+
+def _single_arrays(
+    run: LayerRun, ports: tuple[Port, Port], rows: int, columns: int, most_cycles: float
+) -> Iterator[Plan]:
+    lanes = ports[0].lanes, _result_lanes(run.network, ports[1])
+    for array in _schedules(run, rows, columns, *lanes, most_cycles):
+        yield Plan(run.network, *ports, [array])
 
 
 def _result_lanes(network: FixedNetwork, port: Port) -> int | None:
@@ -126,17 +160,27 @@ def _result_lanes(network: FixedNetwork, port: Port) -> int | None:
 
 def _grids(run: LayerRun, multipliers: int) -> Iterator[tuple[int, int, int]]:
     """Rows and columns within the budget, each after a lower bound on its steps."""
-    inputs, neurons = np.array([layer.weights.shape for layer in run.layers]).T
+    inputs, neurons, terms, is_full = np.array(
+        [(len(x.sources), len(x.finishes), len(x.terms.weight), x.is_full) for x in run.jobs]
+    ).T
     for columns in range(1, min(multipliers, int(inputs.max())) + 1):
-        rows = np.arange(1, min(multipliers // columns, int(neurons.max())) + 1)
-        steps = -(-neurons // rows[:, None]) @ -(-inputs // columns)
-        yield from zip(steps.tolist(), rows.tolist(), [columns] * len(rows), strict=True)
+        rows = np.arange(1, min(multipliers // columns, int(neurons.max())) + 1)[:, None]
+        groups = -(-neurons // rows)
+        sparse = np.maximum(groups, -(-terms // (rows * columns)))
+        steps = np.where(is_full, groups * -(-inputs // columns), sparse) @ run.repeats
+        yield from zip(steps.tolist(), rows.ravel().tolist(), [columns] * len(rows), strict=True)
 
 
 def _schedules(
-    run: LayerRun, rows: int, columns: int, input_lanes: int, output_lanes: int | None
+    run: LayerRun,
+    rows: int,
+    columns: int,
+    input_lanes: int,
+    output_lanes: int | None,
+    most_cycles: float,
 ) -> Iterator[Schedule]:
-    most = int(np.gcd(rows, columns)) if len(run.layers) > 1 else rows
+    """For each number of requantisers that can finish all neurons in time."""
+    most = math.gcd(rows, columns) if run.hidden_width else rows
     for drains in range(1, most + 1):
-        if most % drains == 0:
+        if most % drains == 0 and run.results <= drains * most_cycles:
             yield Schedule(run, rows, columns, drains, input_lanes, output_lanes)

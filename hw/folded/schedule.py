@@ -1,47 +1,27 @@
 """What one array of MACs does in each cycle, and when its results are ready.
 
-An array has `rows` neurons by `columns` inputs. A layer's neurons are taken in groups of `rows`.
-A group takes one step for each word of `columns` inputs, and its sums then drain through `drains`
-requantisers while the next group runs. A layer starts as soon as its first word is there.
+An array has `rows` neurons by `columns` inputs. A job's neurons are taken in groups. A group takes
+one step for each word that it reads, and its sums then drain through `drains` requantisers while
+the next group runs. Nothing in the array can stall, so every wait for an earlier result is known
+in advance: it is a pause before the group.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.fixed import Capacity
-from ...model.fixed_layer import FixedLayer
-from ...model.formats import Codes, signed_width
-from .gearbox import EMPTY, Gearing, group_ends
+from ...model.formats import Codes
+from .gearbox import EMPTY, Gearing, group_ends, spaced
+from .jobs import LayerRun
 from .mac import mac_latency
-from .requantizer import FinishSet
+from .placement import Placement, placement
+from .steps import JobSteps
 
 FETCH_LATENCY = 2  # a memory's read, then a register
 FIFO_LATENCY = 2
-
-
-class LayerRun:
-    """Consecutive layers that share an array, and the widths that they need of it."""
-
-    def __init__(self, layers: Sequence[FixedLayer], capacity: Capacity | None = None) -> None:
-        self.layers, self.reloadable = layers, capacity is not None
-        self.finishes = FinishSet(finish for layer in layers for finish in layer.finishes)
-        self.weight_width = max(layer.weight_bits for layer in layers)
-        input_widths = [max(each.signed_width for each in set(layer.inputs)) for layer in layers]
-        self.input_width, self.hidden_width = input_widths[0], max(input_widths[1:], default=0)
-        self.operand_width = max(input_widths)
-        self.output_width = max(each.signed_width for each in set(layers[-1].outputs))
-        self.total_width = max(signed_width(*layer.product_limits) for layer in layers)
-        self.bias_width = max(signed_width(layer.rounding_bias) for layer in layers)
-        self.sum_width = max(
-            signed_width(*(limit + layer.rounding_bias for limit in layer.product_limits))
-            for layer in layers
-        )
-        if capacity:
-            self.weight_width, self.bias_width = capacity.weight_bits, capacity.bias_bits
+_LONG_AGO = -(1 << 40)
 
 
 @dataclass(frozen=True)
@@ -50,14 +30,6 @@ class ArrayShape:
     rows: int
     columns: int
     drains: int
-
-
-@dataclass(frozen=True)
-class LayerSteps:
-    words: int  # of inputs: the steps of one group
-    groups: int
-    beats: int  # of results
-    last_beats: int  # in the last group
 
 
 @dataclass(frozen=True)
@@ -85,10 +57,17 @@ class Timing:
 class Timeline:
     """The cycles of one vector in an idle array."""
 
-    period: int  # between vectors, if inputs are always there
     inputs_released: int
     outputs_reserved: int
     departures: Codes
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The cycles of a step whose inputs are there, counted from its first group's last."""
+
+    ends: list[Codes]  # for each job: of each group's last step
+    period: int  # until the next step may do the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +83,12 @@ class Schedule:
 
     @cached_property
     def inlet(self) -> Gearing:
-        return Gearing(len(self.run.layers[0].inputs), self.input_lanes, self.columns, True)
+        return Gearing(self.run.wiring.sizes[0], self.input_lanes, self.columns, True)
 
     @cached_property
     def outlet(self) -> Gearing:
         lanes = self.output_lanes or self.drains
-        return Gearing(len(self.run.layers[-1].finishes), lanes, self.drains, False)
+        return Gearing(self.run.wiring.ports[1], lanes, self.drains, False)
 
     @property
     def shape(self) -> ArrayShape:
@@ -121,8 +100,9 @@ class Schedule:
         run = self.run
         if not run.reloadable:
             return run.total_width, run.sum_width
-        products = self.columns * max(layer.words for layer in self.layers)
+        products = self.columns * max(int(job.lengths.max()) for job in self.jobs)
         total = (products << run.operand_width + run.weight_width - 2).bit_length() + 1
+        total = max(total, run.total_width)
         return total, max(total, run.bias_width) + 1
 
     @property
@@ -130,18 +110,28 @@ class Schedule:
         return self.rows // self.drains
 
     @cached_property
-    def layers(self) -> list[LayerSteps]:
-        hidden = [len(layer.finishes) for layer in self.run.layers[:-1]]
-        words = [self.inlet.array_beats, *(-(-size // self.columns) for size in hidden)]
-        beats = [*(-(-size // self.drains) for size in hidden), self.outlet.array_beats]
-        return [
-            LayerSteps(w, -(-b // self.group_beats), b, (b - 1) % self.group_beats + 1)
-            for w, b in zip(words, beats, strict=True)
-        ]
+    def placement(self) -> Placement:
+        return placement(self.run, self.inlet)
 
-    @property
-    def steps(self) -> int:
-        return sum(layer.words * layer.groups for layer in self.layers)
+    @cached_property
+    def jobs(self) -> list[JobSteps]:
+        jobs = []
+        for placed in self.placement.jobs:
+            order = Gearing(len(placed.job.finishes), self.drains, self.drains, False)
+            layout = (self.outlet if placed.job.value is None else order).layout
+            input_words = 0 if jobs else self.inlet.array_beats
+            jobs.append(JobSteps(placed, layout, self.rows, self.columns, input_words))
+        return jobs
+
+    @cached_property
+    def step_starts(self) -> list[int]:
+        """The number of each job's first step, and then that of all steps."""
+        return np.cumsum([0, *(len(job.steps.group) for job in self.jobs)]).tolist()
+
+    @cached_property
+    def beat_starts(self) -> list[int]:
+        """The same for the beats of results."""
+        return np.cumsum([0, *(len(job.layout) for job in self.jobs)]).tolist()
 
     @cached_property
     def stages(self) -> Stages:
@@ -150,51 +140,115 @@ class Schedule:
         return Stages(totals, sums, sums + self.run.finishes.latency)
 
     @cached_property
+    def pace(self) -> Pace:
+        jobs, stepped = self.jobs, self.placement.stepped
+        ends: list[Codes] = []
+        written: dict[int, Codes] = {}  # for each hidden value: when each of its words is
+        period = -_LONG_AGO
+        for index, job in enumerate(jobs):
+            gaps = np.maximum(job.lengths, [jobs[index - 1].beats[-1], *job.beats[:-1]])
+            earliest = np.full(len(gaps), _LONG_AGO)
+            if index:
+                when = self._readiness(job, written) - job.placed.delay * period
+                earliest = self._earliest_ends(job, when)
+            earliest[0] = max(earliest[0], ends[-1][-1] + gaps[0]) if index else 0
+            ends.append(spaced(earliest, gaps))
+            if (value := job.placed.job.value) is not None:
+                slots = self.columns // self.drains
+                written[value] = group_ends(self._results(job, ends[-1]), slots)
+            if index == stepped - 1:
+                period = self._period(ends, written)
+        return Pace(ends, period)
+
+    @cached_property
+    def pauses(self) -> list[Codes]:
+        """For each job: the idle cycles before each group."""
+        ends = np.concatenate(self.pace.ends)
+        before = self.pace.ends[self.placement.stepped - 1][-1] - self.pace.period
+        idle = np.diff(ends, prepend=before) - np.concatenate([job.lengths for job in self.jobs])
+        return np.split(idle, np.cumsum([len(each) for each in self.pace.ends[:-1]]))
+
+    @cached_property
     def interval(self) -> int:
         """The fewest cycles between vectors that the array and its gearboxes allow."""
-        period = self.timeline(np.zeros(self.inlet.array_beats, dtype=np.int64)).period
-        return max(period, self.inlet.narrow_beats, self.outlet.narrow_beats)
+        steps, ends = self.run.wiring.steps, self.pace.ends
+        after_steps = int(ends[-1][-1] - ends[self.placement.stepped - 1][-1])
+        gearing = max(steps * self.inlet.narrow_beats, self.outlet.narrow_beats)
+        return max(steps * self.pace.period + after_steps, gearing)
 
     def timeline(self, arrivals: Codes) -> Timeline:
         """`arrivals` are the cycles in which the input words are written."""
-        written, first_ends, last_ends = arrivals, [], []
-        results = arrivals
-        end, draining = -(1 << 40), 0
-        for layer in self.layers:
-            fed = int((written + np.arange(layer.words, 0, -1)).max())
-            first_ends.append(max(fed, end + max(layer.words, draining)))
-            ends = first_ends[-1] + np.arange(layer.groups) * max(layer.words, self.group_beats)
-            end, draining = int(ends[-1]), layer.last_beats
-            last_ends.append(end)
-            results = (ends[:, None] + np.arange(self.group_beats)).ravel()[: layer.beats]
-            results += self.stages.results
-            written = group_ends(results, max(self.columns // self.drains, 1))
-        period = end - first_ends[0] + max(self.layers[0].words, draining)
-        return Timeline(period, last_ends[0], first_ends[-1], results + FIFO_LATENCY)
-
-    def neuron_order(self, index: int) -> Codes:
-        """The neuron that each requantiser finishes in each beat of a layer, or EMPTY."""
-        if index == len(self.layers) - 1:
-            return self.outlet.layout
-        return Gearing(len(self.run.layers[index].finishes), self.drains, self.drains, False).layout
-
-    def weight_table(self, weights: Sequence[Codes]) -> Codes:
-        """Each layer's matrix of `weights`, rearranged by step, row and column."""
-        tables = []
-        for index, matrix in enumerate(weights):
-            inputs = Gearing(len(matrix), self.columns, self.columns, True) if index else self.inlet
-            neurons = self.neuron_order(index).ravel()
-            neurons = np.pad(neurons, (0, -len(neurons) % self.rows), constant_values=EMPTY)
-            padded = np.pad(matrix, ((0, 1), (0, 1)))  # EMPTY indexes these zeros
-            table = padded[inputs.layout[None, :, None, :], neurons.reshape(-1, 1, self.rows, 1)]
-            tables.append(table.reshape(-1, self.rows, self.columns))
-        return np.concatenate(tables)
+        words, ends = self.inlet.array_beats, self.pace.ends
+        to_end = self.jobs[0].lengths[0] - np.arange(words)
+        fed = (arrivals.reshape(-1, words) + to_end).max(axis=1)
+        start = int(spaced(fed, np.full(len(fed), self.pace.period))[-1])
+        index, step = self.last_input_read
+        released = self._cycles(self.jobs[index], ends[index])[step]
+        results = self._results(self.jobs[-1], ends[-1]) + FIFO_LATENCY
+        return Timeline(start + int(released), start + int(ends[-1][0]), start + results)
 
     @cached_property
-    def weights(self) -> Codes:
-        return self.weight_table([layer.weights for layer in self.run.layers])
+    def last_input_read(self) -> tuple[int, int]:
+        """The job and its step after which the ring can forget a step's inputs."""
+        for index in reversed(range(self.placement.stepped)):
+            steps, is_input = self.jobs[index].steps, self.jobs[index].placed.value == 0
+            reads = is_input[steps.read] | is_input[steps.second_read] & (
+                steps.second_read != EMPTY
+            )
+            if reads.any():
+                return index, int(np.flatnonzero(reads)[-1])
+        raise AssertionError("the first job reads every input")
 
     @cached_property
     def live(self) -> NDArray[np.bool_]:
-        """Which cells ever have a weight other than 0. The others get no multiplier."""
-        return np.asarray(self.weights.any(axis=0)) | self.run.reloadable
+        """Which cells ever have a product or a weight other than 0. Only those get multipliers."""
+        live = np.full((self.rows, self.columns), self.run.reloadable)
+        for job in self.jobs:
+            for terms, _, row, column in job.cells():
+                used = terms.weight != 0
+                live[row[used], column[used]] = True
+        live[: self.product_lanes, 0] = True
+        return live
+
+    @cached_property
+    def product_lanes(self) -> int:
+        in_lanes = (job.cells()[1][2] for job in self.jobs if job.placed.job.uses_lanes)
+        return max((int(rows.max()) + 1 for rows in in_lanes), default=0)
+
+    def _period(self, ends: list[Codes], written: dict[int, Codes]) -> int:
+        """Long enough for the last drain, and for each delayed read to find its word."""
+        jobs = self.jobs
+        gap = max(jobs[0].lengths[0], jobs[len(ends) - 1].beats[-1], jobs[-1].beats[-1])
+        period = ends[-1][-1] + gap
+        for job, its_ends in zip(jobs, ends, strict=False):
+            if (delays := job.placed.delay).any():
+                ready, cycles = self._readiness(job, written), self._cycles(job, its_ends)
+                ready, delays = np.where(delays, ready, _LONG_AGO), np.maximum(delays, 1)
+                for read in (job.steps.read, job.steps.second_read):
+                    needed = -((cycles - ready[read]) // delays[read])
+                    period = needed.max(initial=period, where=read != EMPTY)
+        return int(period)
+
+    def _readiness(self, job: JobSteps, written: dict[int, Codes]) -> Codes:
+        """The first cycle for each of a job's reads, as if it had no delay."""
+        placed = job.placed
+        ready = np.full(len(placed.word), _LONG_AGO)
+        for value in written.keys() & placed.value.tolist():
+            ready[placed.value == value] = written[value][placed.word[placed.value == value]] + 1
+        return ready
+
+    def _earliest_ends(self, job: JobSteps, ready: Codes) -> Codes:
+        ready = np.append(ready, _LONG_AGO)  # EMPTY indexes this
+        ready = np.maximum(ready[job.steps.read], ready[job.steps.second_read])
+        ends = ready - self._cycles(job, np.zeros_like(job.lengths))
+        return np.maximum.reduceat(ends, np.cumsum(job.lengths) - job.lengths)
+
+    def _cycles(self, job: JobSteps, ends: Codes) -> Codes:
+        """Of each step, from those of the groups' last steps."""
+        group = job.steps.group
+        return (ends - np.cumsum(job.lengths))[group] + np.arange(1, len(group) + 1)
+
+    def _results(self, job: JobSteps, ends: Codes) -> Codes:
+        """The cycle in which each beat leaves the requantisers."""
+        beats = (ends[:, None] + np.arange(job.beats[0])).ravel()[: len(job.layout)]
+        return beats + self.stages.results

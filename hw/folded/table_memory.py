@@ -23,22 +23,27 @@ class TableMemory(wiring.Component):
 
     Ports:
         `address`, `data`: the row to read, and its contents.
+        `enable`: only if `gated`. While it is low, `data` stays as it is.
         `write`, `write_address`, `write_data`: only if `writable`. The enable, the row and its new
             contents. Nothing may use a row that is read while it is written.
     """
 
     def __init__(
-        self, table: Any, widths: int | Sequence[int], name: str, writable: bool = False
+        self,
+        table: Any,
+        widths: int | Sequence[int],
+        name: str,
+        writable: bool = False,
+        gated: bool = False,
     ) -> None:
-        self._name, self._writable = name, writable
+        self._name, self._writable, self._gated = name, writable, gated
         self._widths = np.broadcast_to(widths, table.shape[1]).tolist()
         # One row would get an address of no bits, which is X in Verilog.
         self._table = np.resize(table, (max(len(table), 2), table.shape[1]))
         address, width = range(len(self._table)), sum(self._widths)
         writes = {"write": In(1), "write_address": In(address), "write_data": In(width)}
-        super().__init__(
-            {"address": In(address), "data": Out(width), **(writes if writable else {})}
-        )
+        reads = {"address": In(address), "data": Out(width)} | ({"enable": In(1)} if gated else {})
+        super().__init__(reads | (writes if writable else {}))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -54,6 +59,8 @@ class TableMemory(wiring.Component):
         )
         read = memory.read_port()
         m.d.comb += [read.addr.eq(self.address), self.data.eq(read.data)]
+        if self._gated:
+            m.d.comb += read.en.eq(self.enable)
         if self._writable:
             write = memory.write_port()
             m.d.comb += [write.en.eq(self.write), write.addr.eq(self.write_address)]
@@ -86,7 +93,7 @@ class TableMemory(wiring.Component):
             p_RD_PORTS=1,
             p_WR_PORTS=writes,
             i_RD_CLK=ClockSignal(),
-            i_RD_EN=yes,
+            i_RD_EN=self.enable if self._gated else yes,
             i_RD_ARST=no,
             i_RD_SRST=no,
             i_RD_ADDR=self.address,

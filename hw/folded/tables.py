@@ -1,39 +1,12 @@
-"""What an array's memories hold, and the image that rewrites them in a reloadable core."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""What an array's memories of weights and biases hold."""
 
 import numpy as np
 
-from ...model.fixed_layer import FixedLayer
 from ...model.formats import Codes
-from ..packing import bus_words
+from ..image import NO_PARAMETER, Table
 from .gearbox import EMPTY
 from .mac import column_skews
 from .schedule import Schedule
-
-WORD_BITS = 32
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A memory whose rows are signed fields of `field_bits` bits, the first one lowest."""
-
-    name: str
-    fields: Codes
-    field_bits: int
-
-    @property
-    def depth(self) -> int:
-        return len(self.fields)
-
-    @property
-    def width(self) -> int:
-        return self.fields.shape[1] * self.field_bits
-
-    @property
-    def words_per_row(self) -> int:
-        return -(-self.width // WORD_BITS)
 
 
 def weight_cells(schedule: Schedule) -> dict[int, tuple[Codes, Codes]]:
@@ -43,40 +16,22 @@ def weight_cells(schedule: Schedule) -> dict[int, tuple[Codes, Codes]]:
     return {skew: (rows, columns) for skew, (rows, columns) in cells.items() if len(rows)}
 
 
-def parameter_tables(schedule: Schedule, layers: Sequence[FixedLayer]) -> list[Table]:
-    """The weight memories in the order of `weight_cells`, then the biases, for these layers."""
-    run, weights = schedule.run, schedule.weight_table([layer.weights for layer in layers])
-    biases = [
-        np.where((order := schedule.neuron_order(index)) == EMPTY, 0, layer.rounding_bias[order])
-        for index, layer in enumerate(layers)
+def parameter_tables(schedule: Schedule) -> list[Table]:
+    """The weight memories, with a row for each step, in the order of `weight_cells`. Then the
+    biases, with a row for each beat of results."""
+    run, shape = schedule.run, (schedule.step_starts[-1], schedule.rows, schedule.columns)
+    places, constants = np.full(shape, NO_PARAMETER), np.zeros(shape, dtype=np.int64)
+    biases = []
+    for each, first in zip(schedule.jobs, schedule.step_starts, strict=False):
+        for terms, step, row, column in each.cells():
+            places[first + step, row, column] = terms.parameter
+            constants[first + step, row, column] = terms.weight * (terms.parameter == NO_PARAMETER)
+        job, is_empty = each.placed.job, each.layout == EMPTY
+        place = np.where(is_empty, NO_PARAMETER, job.bias_parameter[each.layout])
+        biases.append([place, np.where(is_empty, 0, job.inversions[each.layout])])
+    weights = [
+        Table(f"weights{skew}", places[:, *cells], constants[:, *cells], run.weight_width)
+        for skew, cells in weight_cells(schedule).items()
     ]
-    return [
-        *(
-            Table(f"weights{skew}", weights[:, rows, columns], run.weight_width)
-            for skew, (rows, columns) in weight_cells(schedule).items()
-        ),
-        Table("biases", np.concatenate(biases), run.bias_width),
-    ]
-
-
-def control_table(schedule: Schedule) -> Codes:
-    """For each beat of results: every requantiser's mode, then `ends_layer` and `is_output`."""
-    run, tables = schedule.run, []
-    for index, layer in enumerate(run.layers):
-        modes = {each: run.finishes.mode(each) for each in set(layer.finishes)}
-        mode = np.array([modes[each] for each in layer.finishes])[schedule.neuron_order(index)]
-        route = np.zeros((len(mode), 2), dtype=np.int64)
-        route[-1, 0], route[:, 1] = 1, index == len(run.layers) - 1
-        tables.append(np.hstack([mode, route]))
-    return np.concatenate(tables)
-
-
-def weight_image(
-    arrays: Sequence[Schedule], layers: Sequence[FixedLayer], design_id: int
-) -> list[int]:
-    """The design ID, then every table's rows in 32-bit words, each row's highest word first."""
-    image, remaining = [design_id], iter(layers)
-    for array in arrays:
-        for table in parameter_tables(array, [next(remaining) for _ in array.run.layers]):
-            image += bus_words(table.fields, table.field_bits)
-    return image
+    bias_places, inversions = np.concatenate(biases, axis=1)
+    return [*weights, Table("biases", bias_places, inversions, run.bias_width)]
