@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..hw.bus.registers import START, LoadStatus, Register, RegisterMap, Status
+from ..hw.bus.registers import Control, LoadStatus, Register, RegisterMap, Status
 from ..hw.interface import Interface
 from .templating import render
 
@@ -15,9 +15,9 @@ def integration_files(
 
     `input_names`, one for each input, may be any text. They label the C header's format table.
     """
-    top = interface.top
+    top, registers = interface.top, interface.registers
     ports = {"input": interface.input, "output": interface.output}
-    values: dict[str, Any] = {"interface": interface, "ports": ports, "map": interface.registers}
+    values: dict[str, Any] = {"interface": interface, "ports": ports, "map": registers}
     c_header = _render(
         "core.h",
         top,
@@ -25,7 +25,7 @@ def integration_files(
         # Quoted and on one line, a name can neither end a `//` comment nor continue it.
         names={"input": [repr(str(name)) for name in input_names or ()], "output": []},
         code_bits=32 if max(port.code_width for port in ports.values()) <= 32 else 64,
-        constants=_register_constants(interface.registers) if interface.registers else {},
+        constants=_register_constants(registers, interface.input.clears) if registers else {},
     )
     return {
         f"{top}.h": c_header,
@@ -39,14 +39,14 @@ def image_header(top: str, words: Sequence[int]) -> str:
     return _render("weights.h", top, words=words)
 
 
-def _register_constants(registers: RegisterMap) -> dict[str, int]:
+def _register_constants(registers: RegisterMap, stateful: bool) -> dict[str, int]:
     """The offsets and bits of the registers that this core has, by their names in C."""
     constants = {"DESIGN_ID": registers.design_id, "REG_ID": Register.ID.value}
     loader = [each for each in Register if each.name.startswith("LOAD_")]
     if registers.inputs:
         constants |= {f"REG_{each.name}": each.value for each in Register if each not in loader}
         constants |= {"REG_INPUTS": registers.input_base, "REG_OUTPUTS": registers.output_base}
-        constants |= {"CONTROL_START": START}
+        constants |= {f"CONTROL_{x.name}": x.value for x in Control if stateful or x != x.CLEAR}
         constants |= {f"STATUS_{each.name}": each.value for each in Status}
     if registers.image_words:
         constants |= {f"REG_{each.name}": each.value for each in loader}

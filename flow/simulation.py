@@ -7,6 +7,7 @@ import numpy as np
 
 from ..model.accuracy import judged
 from ..model.fixed import FixedNetwork
+from ..model.fixed_layer import FixedElementwise, FixedLayer
 from ..sim.verify import FloatReference, Reload, Verification, verify_network
 from ..sim.verify_unit import UnitVerification, verify_unit
 from .folder.build_folder import BuildFolder
@@ -49,8 +50,11 @@ def simulate_network(
 
 def _with_other_weights(fixed: FixedNetwork) -> FixedNetwork:
     """Something to reload a fresh core with, in which every row of every memory differs."""
-    layers = [
-        replace(layer, weights=~np.roll(layer.weights, 1, axis=0), bias=~layer.bias >> 1)
-        for layer in fixed.layers
-    ]
-    return replace(fixed, layers=layers)
+    return replace(fixed, layers=list(map(_other_layer, fixed.layers)))
+
+
+def _other_layer(layer: FixedLayer) -> FixedLayer:
+    # Beside products, weights are part of the hardware.
+    is_wired = isinstance(layer, FixedElementwise) and layer.products
+    weights = layer.weights if is_wired else ~np.roll(layer.weights, 1, axis=0)
+    return replace(layer, weights=weights, bias=~layer.bias >> 1)

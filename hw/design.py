@@ -67,5 +67,5 @@ class Design:
         return AxiLiteTop(core, registers) if registers else AxiStreamTop(core)
 
     def verilog(self) -> str:
-        header = self.interface.describe(self.plan.network.sizes)
+        header = self.interface.describe(self.plan.network.wiring)
         return to_verilog(self.component(), self.top, header)

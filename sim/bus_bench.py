@@ -1,17 +1,19 @@
 """The cocotb bench for a network with an AXI4-Lite port."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cocotb
 from cocotb.triggers import ClockCycles
 
-from ..hw.bus.registers import START, LoadStatus, Register, Status
+from ..hw.bus.registers import Control, LoadStatus, Register, Status
 from ..model.errors import CheckFailed
 from .bus_driver import BusDriver
 from .checker import Checker
 from .driver import Response, StreamDriver, Traffic, pin, pulse_reset, start_clock
 from .harness import bench, read, tick
+from .stimulus import settling_steps
 from .stream_bench import check_streams
 from .verify import NetworkJob, Observed, Reload
 
@@ -43,33 +45,39 @@ async def check_with_bus(dut: Any, job: NetworkJob) -> Observed:
 async def _check_registers(dut: Any, job: NetworkJob, bus: BusDriver) -> Observed:
     interface, count = job.interface, len(job.stimulus.kinds)
     assert interface.registers
-    checker = Checker(job.fixed, interface, job.stimulus.codes, job.stimulus.kinds)
-    outputs = []
+    checker, outputs = job.checker(job.fixed), []
     for row in range(count):
         if row < 2 or row == count // 4:
             bus.stall(0.4 if row == 1 else 0)
-        await bus.start(checker.packet(row).beats)
+        packet = checker.packet(row)
+        if packet.clear and row % 2:  # CLEAR may also come before START
+            await bus.write(Register.CONTROL, [Control.CLEAR])
+            packet = replace(packet, clear=False)
+        await bus.start(packet)
         outputs.append(checker.check(row, await bus.collect()))
         if read(pin(dut, "irq")):
             raise CheckFailed("irq is high, though it was never enabled")
         tick()
     bus.stall(0)
 
-    await bus.write(Register.CONTROL, [START])
+    await bus.write(Register.CONTROL, [Control.START])
     await pulse_reset(dut.clk, dut.rst)
     await bus.expect(Register.STATUS, 0)
     await bus.write(Register.IRQ_ENABLE, [1])
     await bus.write(interface.registers.input_base, checker.packet(0).beats)
     timing = cocotb.start_soon(bus.cycles_to_interrupt())
-    await bus.write(Register.CONTROL, [START])
-    if interface.latency > 20:  # or it is over before another write can arrive
+    await bus.write(Register.CONTROL, [Control.START])
+    if interface.latency > 20:  # or it is over before other writes can arrive
         await bus.write(interface.registers.input_base, [1], refused=True)
+        await bus.write(Register.CONTROL, [Control.CLEAR], refused=True)
     if (latency := await timing) != interface.latency:
         raise CheckFailed(f"latency: expected {interface.latency} cycles, got {latency}")
     checker.check(0, await bus.collect())
     await bus.write(Register.STATUS, [Status.DONE])
     if read(dut.irq):
         raise CheckFailed("irq stays high after DONE was cleared")
+    # No CLEAR was taken since the reset, which alone must have cleared the state.
+    await _check_steps(checker, job.stimulus.sequences[0][1:4], bus, None)
     return Observed(outputs, latency, latency)
 
 
@@ -78,8 +86,11 @@ async def _check_reload(
 ) -> None:
     """Load the image while vectors flow. Each must come wholly from one network or the other."""
     image, codes = reload.image, job.stimulus.codes
-    old, new = (Checker(each, job.interface, codes) for each in (reload.before, reload.after))
     rows = [k * len(codes) // _RELOAD_VECTORS for k in range(_RELOAD_VECTORS)]
+    # Each clears the state, as no model has the answer to a step from another network's.
+    old, new = (
+        Checker(each, job.interface, codes, starts=rows) for each in (reload.before, reload.after)
+    )
     await bus.write(Register.LOAD_KEY, [image[0] ^ 1], refused=True)
     await bus.write(Register.LOAD_DATA, [0], refused=True)
     if streams:
@@ -94,17 +105,44 @@ async def _check_reload(
         responses = [*before, *await traffic, *await streams.exchange(packets[-2:])]
         streams.patience = patience
     else:
-        await bus.start(old.packet(rows[0]).beats)
+        await bus.start(old.packet(rows[0]))
         await bus.begin_load(image)
         responses = [await bus.collect()]
         await pulse_reset(dut.clk, dut.rst)
         await bus.expect(Register.LOAD_STATUS, LoadStatus.LOADING | LoadStatus.READY)
         for row in rows[1:]:
-            await bus.start(old.packet(row).beats)
+            await bus.start(old.packet(row))
             if len(responses) == 1:  # this one waits for the load to end
                 await bus.finish_load(image)
             responses.append(await bus.collect())
     _check_one_switch(old, new, rows, responses)
+    if job.interface.input.clears:
+        await _check_state_after(job, reload, bus, streams)
+
+
+async def _check_state_after(
+    job: NetworkJob, reload: Reload, bus: BusDriver, streams: StreamDriver | None
+) -> None:
+    """Only a sequence shows the new weights on the state. A load in its middle must not end it."""
+    checker = job.checker(reload.after)
+    rows = job.stimulus.longest[: settling_steps(job.fixed.wiring) + 2]
+    await _check_steps(checker, rows[:-2], bus, streams)
+    if reload is job.reloads[-1]:
+        await bus.begin_load(reload.image)
+        await bus.finish_load(reload.image)
+    await _check_steps(checker, rows[-2:], bus, streams)
+
+
+async def _check_steps(
+    checker: Checker, rows: Sequence[int], bus: BusDriver, streams: StreamDriver | None
+) -> None:
+    for row in rows:
+        if streams:
+            checker.check(row, *await streams.exchange([checker.packet(row)]))
+        else:
+            await bus.start(checker.packet(row))
+            checker.check(row, await bus.collect())
+        tick(0)
 
 
 def _check_one_switch(

@@ -8,10 +8,10 @@ from typing import Any
 from cocotb.triggers import ClockCycles, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 
-from ..hw.bus.registers import START, LoadStatus, Register, Status
+from ..hw.bus.registers import Control, LoadStatus, Register, Status
 from ..hw.interface import Interface
 from ..model.errors import CheckFailed
-from .driver import PERIOD_NS, Response, current_cycle, pin
+from .driver import PERIOD_NS, Packet, Response, current_cycle, pin
 from .harness import read, tick
 
 _BURST = 256
@@ -74,9 +74,9 @@ class BusDriver:
             await ClockCycles(self._clock, self._interface.latency // 8 + 1)
         return value
 
-    async def start(self, inputs: Sequence[int]) -> None:
-        await self.write(self._map.input_base, inputs)
-        await self.write(Register.CONTROL, [START])
+    async def start(self, packet: Packet) -> None:
+        await self.write(self._map.input_base, packet.beats)
+        await self.write(Register.CONTROL, [Control.START | Control.CLEAR * packet.clear])
 
     async def collect(self) -> Response:
         status = await self.wait_for(Register.STATUS, Status.DONE)

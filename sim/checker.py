@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from ..hw.interface import Interface
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
@@ -11,16 +13,31 @@ from .driver import Packet, Response
 
 
 class Checker:
-    """Knows the right answer to each row of input `codes`. `names` describe the rows."""
+    """Knows the right answer to each row of input `codes`. `names` describe the rows.
+
+    With state the rows are consecutive steps, to be sent in order. Each row in `starts` clears it.
+    """
 
     def __init__(
-        self, fixed: FixedNetwork, interface: Interface, codes: Codes, names: Sequence[str] = ()
+        self,
+        fixed: FixedNetwork,
+        interface: Interface,
+        codes: Codes,
+        names: Sequence[str] = (),
+        starts: Sequence[int] = (),
     ) -> None:
         self._interface, self._codes, self._names = interface, codes, names
-        self._outputs, self._overflow = fixed.run_codes(codes)
+        self._starts = {0, *starts} if fixed.wiring.stateful else set()
+        answers = map(fixed.run_codes, np.split(codes, sorted(self._starts)[1:]))
+        self._outputs, self._overflow = map(np.concatenate, zip(*answers, strict=True))
+
+    @property
+    def first_flagged(self) -> int:
+        """The first row that raises the overflow flag, or 0 if none does."""
+        return int(self._overflow.argmax())
 
     def packet(self, row: int, tlast: bool = True) -> Packet:
-        return Packet(self._interface.input.pack(self._codes[row]), tlast)
+        return Packet(self._interface.input.pack(self._codes[row]), tlast, row in self._starts)
 
     def agrees(self, row: int, response: Response) -> bool:
         try:

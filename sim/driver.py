@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from cocotb.clock import Clock
 from cocotb.simtime import get_sim_time
@@ -22,6 +22,14 @@ class Packet:
 
     beats: Sequence[int]
     tlast: bool = True
+    clear: bool = False  # TUSER in the first beat, if the core has state
+
+
+class _Beat(NamedTuple):
+    data: int
+    last: bool
+    clear: bool | None = None  # None where TUSER must not matter
+    begins_vector: bool = False
 
 
 @dataclass
@@ -67,6 +75,7 @@ class StreamDriver:
         self._out_valid, self._out_ready, *self._out_beat = (
             pin(dut, f"{sink}_t{name}") for name in ("valid", "ready", "data", "last", "user")
         )
+        self._clear = pin(dut, f"{source}_tuser") if interface.input.clears else None
         self._random = random.Random(seed)
         self._data_bits = interface.input.lanes * interface.input.lane_bits
         # Cycles without any transfer after which the core counts as hung.
@@ -74,7 +83,7 @@ class StreamDriver:
 
     async def start(self) -> None:
         """Start the clock and reset the design."""
-        self._data.value = self._last.value = 0
+        self._offer(None, 0)
         start_clock(self.clock)
         await self.reset()
 
@@ -102,15 +111,16 @@ class StreamDriver:
         """Send the packets, and collect a response for each whole one, or stop after `cycles`."""
         whole = self.interface.input.beats
         beats = [
-            (
+            _Beat(
                 data,
                 packet.tlast and k == len(packet.beats) - 1,
+                packet.clear if k == 0 else None,
                 k == 0 and len(packet.beats) == whole,
             )
             for packet in packets
             for k, data in enumerate(packet.beats)
         ]
-        wanted = sum(first for _, _, first in beats)
+        wanted = sum(each.begins_vector for each in beats)
         responses: list[Response] = []
         sent = done = 0
         offering, taking, waiting = False, None, None
@@ -127,7 +137,7 @@ class StreamDriver:
             now = current_cycle()
             accepted = offering and read(self._ready)
             if accepted:
-                if beats[sent][2]:
+                if beats[sent].begins_vector:
                     responses.append(Response(now))
                 sent, offering, moved = sent + 1, False, max(moved, now)
             beat = tuple(map(read, self._out_beat)) if read(self._out_valid) else None
@@ -152,11 +162,13 @@ class StreamDriver:
         self._valid.value = self._out_ready.value = 0
         return responses[:done]
 
-    def _offer(self, beat: tuple[int, bool, bool] | None, idle: float) -> bool:
+    def _offer(self, beat: _Beat | None, idle: float) -> bool:
         offering = beat is not None and self._random.random() >= idle
         if beat is None or not offering:  # while TVALID is low, the rest must not matter
-            beat = (self._random.getrandbits(self._data_bits), self._random.random() < 0.5, False)
-        self._data.value, self._last.value, self._valid.value = beat[0], beat[1], offering
+            beat = _Beat(self._random.getrandbits(self._data_bits), self._random.random() < 0.5)
+        self._data.value, self._last.value, self._valid.value = beat.data, beat.last, offering
+        if self._clear is not None:
+            self._clear.value = self._random.random() < 0.5 if beat.clear is None else beat.clear
         return offering
 
     def _receive(

@@ -2,11 +2,12 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from .checker import Checker
 from .driver import FULL_RATE, Packet, Response, StreamDriver, Traffic
 from .harness import bench, tick
+from .stimulus import settling_steps
 from .verify import NetworkJob, Observed
 
 
@@ -18,18 +19,24 @@ async def check_without_bus(dut: Any, job: NetworkJob) -> Observed:
 
 
 async def check_streams(driver: StreamDriver, job: NetworkJob) -> Observed:
-    interface, count = job.interface, len(job.stimulus.kinds)
-    checker = Checker(job.fixed, interface, job.stimulus.codes, job.stimulus.kinds)
+    """Rows keep their order within a sequence, which may go on under the next kind of traffic."""
+    interface, stimulus, count = job.interface, job.stimulus, len(job.stimulus.kinds)
+    checker = job.checker(job.fixed)
     rng = random.Random(0)
     outputs: dict[int, list[int]] = {}
+    cut_every = 3 if interface.input.clears else 8
 
-    async def run(rows: Sequence[int], traffic: Traffic, untidy: bool = False) -> list[Response]:
+    async def run(
+        rows: Sequence[int], traffic: Traffic, untidy: bool = False, clears: bool = True
+    ) -> list[Response]:
         packets = []
         for place, row in enumerate(rows):
-            packets.append(checker.packet(row, tlast=not untidy or rng.random() < 0.5))
-            if untidy and place % 8 == 0 and interface.input.beats > 1:
-                other = checker.packet(rng.randrange(count)).beats
-                packets.insert(-1, Packet(other[: rng.randrange(1, len(other))]))
+            if untidy and place % cut_every == 0 and interface.input.beats > 1:
+                other = checker.packet(rng.choice([checker.first_flagged, rng.randrange(count)]))
+                beats = other.beats[: rng.randrange(1, len(other.beats))]
+                packets.append(Packet(beats, clear=place // cut_every % 2 == 0))
+            packet = checker.packet(row, tlast=not untidy or rng.random() < 0.5)
+            packets.append(replace(packet, clear=packet.clear and clears))
 
         def check(number: int, response: Response) -> None:
             row = rows[number]
@@ -38,9 +45,15 @@ async def check_streams(driver: StreamDriver, job: NetworkJob) -> Observed:
 
         return await driver.exchange(packets, traffic, check)
 
-    # Mixed, so that a flag which sticks from one vector to the next is seen.
-    order = rng.sample(range(count), count)
-    shares = [order[k::5] for k in range(5)]
+    # Mixed, so that a flag which sticks from one sequence to the next is seen. The longest comes
+    # just before the resets, which then have every delay to clear.
+    longest = stimulus.longest
+    others = [each for each in stimulus.sequences if each is not longest]
+    rng.shuffle(others)
+    middle = len(others) * 3 // 5
+    early = [row for each in [*others[:middle], longest] for row in each]
+    late = [row for each in others[middle:] for row in each]
+    shares = [*_shares(early, 3), *_shares(late, 2)]
     in_flight = -(-interface.latency // interface.interval)
     await run(shares[0], Traffic(idle=0.3), untidy=True)
     await run(shares[1], Traffic(idle=0.3, stall=0.5), untidy=True)
@@ -50,15 +63,24 @@ async def check_streams(driver: StreamDriver, job: NetworkJob) -> Observed:
     await driver.expect_silence()
 
     # Resets in the middle of an input packet, of the computation, and of an output packet.
-    packets = [checker.packet(row) for row in (order * 3)[:3]]
+    # No TUSER is set around them, so that any state or flag which they leave would show.
+    rows = [checker.first_flagged, *(early * 3)[:3]]
+    flagged, *packets = (replace(checker.packet(row), clear=False) for row in rows)
+    steps = settling_steps(job.fixed.wiring)
     for cycles in ((interface.input.beats + 1) // 2, interface.latency // 2, interface.latency):
+        await driver.exchange([flagged] * interface.input.clears)
         await driver.exchange(packets, cycles=max(cycles, 1))
         await driver.reset()
-        await run([0], FULL_RATE)  # a data row: a flag that a reset leaves set would show
-    await run(shares[3], Traffic(idle=0.1, stall=0.1))
+        await run(longest[:steps], FULL_RATE, clears=False)
+        steps = min(steps, 4)
+    await run(shares[3], Traffic(idle=0.1, stall=0.1), untidy=interface.input.clears)
     await driver.expect_silence()
 
-    timed = (shares[4] + order * 3)[: max(len(shares[4]), 3)]
+    timed = (shares[4] + early * 3)[: max(len(shares[4]), 3)]
     latency, interval = checker.check_timing(await run(timed, FULL_RATE))
     await driver.expect_silence()
     return Observed([outputs[row] for row in range(count)], latency, interval)
+
+
+def _shares(rows: list[int], count: int) -> list[list[int]]:
+    return [rows[k * len(rows) // count : (k + 1) * len(rows) // count] for k in range(count)]

@@ -13,9 +13,10 @@ from ..model.activations import Floats
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.progress import log
+from .checker import Checker
 from .runner import run_bench
 from .simulators import default_simulator
-from .stimulus import DATA, Stimulus, make_stimulus
+from .stimulus import DATA, Stimulus, least_vectors, make_stimulus
 
 _MAX_VECTORS = 1_000_000
 _DEFAULT_VECTORS = (12, 1000)
@@ -39,6 +40,10 @@ class NetworkJob:
     interface: Interface
     stimulus: Stimulus
     reloads: Sequence[Reload]
+
+    def checker(self, fixed: FixedNetwork) -> Checker:
+        stimulus = self.stimulus
+        return Checker(fixed, self.interface, stimulus.codes, stimulus.kinds, stimulus.starts)
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,10 @@ class Verification:
 
 @dataclass(frozen=True)
 class FloatReference:
-    """Rows, the float network's outputs for them, and the largest error that the build found."""
+    """Rows, the float network's outputs for them, and the largest error that the build found.
+
+    With state, both are consecutive steps from a zero state, or a stack of such sequences.
+    """
 
     rows: Floats
     outputs: Floats | None
@@ -85,9 +93,12 @@ def verify_network(
     if vectors is not None and not 1 <= vectors <= _MAX_VECTORS:
         raise InputError(f"simulate 1 to {_MAX_VECTORS:,} vectors, not {vectors}")
     seconds = _seconds_per_vector(interface, fixed)
-    simulator = simulator or _fastest_available(seconds, vectors)
+    least = least_vectors(fixed.wiring)
+    simulator = simulator or _fastest_available(seconds, vectors or max(least, 100))
     if vectors is None:
-        vectors = int(np.clip(_BUDGET_SECONDS / seconds[simulator], *_DEFAULT_VECTORS))
+        vectors = max(int(np.clip(_BUDGET_SECONDS / seconds[simulator], *_DEFAULT_VECTORS)), least)
+    elif vectors < least:
+        log.warning(f"{vectors} vectors do not test all of this core's state: use {least} or more")
     stimulus = make_stimulus(fixed, interface.input, reference.rows, vectors)
     log.info(f"Simulating {vectors} vectors on {simulator}")
     job = NetworkJob(fixed, interface, stimulus, reloads)
@@ -98,7 +109,7 @@ def verify_network(
     db = error = None
     if reference.outputs is not None:
         actual = fixed.decode(seen.outputs[: coverage[DATA]])
-        expected = reference.outputs[: len(actual)]
+        expected = reference.outputs.reshape(-1, actual.shape[1])[: len(actual)]
         db, error = sqnr_db(expected, actual, fixed.logits), float(np.abs(actual - expected).max())
         # The slack is for float sums, which BLAS orders differently from machine to machine.
         if error > reference.max_error + 1e-9 * np.abs(expected).max():
@@ -114,14 +125,16 @@ def _seconds_per_vector(interface: Interface, fixed: FixedNetwork) -> dict[str, 
     driving = 1.2e-4 * (interface.input.beats + interface.output.beats) + 3e-4
     driving *= 1 if interface.has_streams else 10
     cycles = 1.3 * interface.interval
-    units = interface.multipliers or sum(np.count_nonzero(layer.weights) for layer in fixed.layers)
+    units = interface.multipliers
+    if interface.interval == 1 or not units:  # every weight has logic of its own
+        units = sum(np.count_nonzero(layer.weights) for layer in fixed.layers)
     return {
         "icarus": driving + cycles * (2e-5 + 3e-6 * units),
         "verilator": driving + cycles * (2e-6 + 3e-8 * units),
     }
 
 
-def _fastest_available(seconds: dict[str, float], vectors: int | None) -> str:
-    work = (vectors or 100) + _OVERHEAD_VECTORS
+def _fastest_available(seconds: dict[str, float], vectors: int) -> str:
+    work = vectors + _OVERHEAD_VECTORS
     saved = work * (seconds["icarus"] - seconds["verilator"])
     return default_simulator(verilator_pays=saved > _VERILATOR_BUILD_SECONDS)

@@ -1,6 +1,7 @@
 """Networks and checks that several test files share."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -25,6 +26,7 @@ from neurofab.model import (
 )
 from neurofab.model.activations import DEFINITIONS
 from neurofab.sim import FloatReference, verify_network
+from neurofab.sim.stimulus import least_vectors, make_stimulus
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -45,13 +47,19 @@ def random_rows(count, columns, seed=1):
     return np.random.default_rng(seed).normal(size=(count, columns))
 
 
-def verify_plan(plan, folder, vectors=40, simulator="icarus"):
-    """Export a folded core and run the whole bench on it."""
-    design, source = Design("core", plan), folder / "core.v"
-    interface = design.interface
+def verify_plan(plan, folder, vectors=40, simulator="icarus", reloads=(), **design_options):
+    """Export a core and run the whole bench on it, whose model is first held to plain integers."""
+    design, source = Design("core", plan, **design_options), folder / "core.v"
+    fixed, interface = plan.network, design.interface
     source.write_text(design.verilog())
-    reference = FloatReference(random_rows(50, plan.network.ports[0]), None, 0)
-    return verify_network(plan.network, interface, [source], reference, simulator, vectors)
+    reference = FloatReference(random_rows(50, fixed.ports[0]), None, 0)
+    vectors = max(vectors, least_vectors(fixed.wiring))
+    stimulus = make_stimulus(fixed, interface.input, reference.rows, vectors)
+    for rows in stimulus.sequences if fixed.wiring.stateful else [range(vectors)]:
+        codes = stimulus.codes[rows]
+        outputs, flags = replace(fixed, head=None).run_codes(codes)
+        assert [*zip(outputs.tolist(), flags, strict=True)] == plain_sequence(fixed, codes)
+    return verify_network(fixed, interface, [source], reference, simulator, vectors, None, reloads)
 
 
 def plain_integers(fixed, codes):

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..logic import count_round, ram, register, wire
 from .axi_stream import connect_stream_pins, stream_pins
-from .registers import Register, RegisterMap, Status
+from .registers import Control, Register, RegisterMap, Status
 
 BUS_LATENCY = 2  # added to the core's: from the transfer of START until `irq` is seen high
 _SLVERR = 2
@@ -136,8 +136,11 @@ class AxiLiteTop(wiring.Component):
             m.d.sync += irq_enabled.eq(data[0])
         with m.If(status & (data & Status.DONE.value).any()):
             m.d.sync += done.eq(0)
-        with m.If(control & data[0]):
+        with m.If(control & (data & Control.START.value).any()):
             m.d.sync += [busy.eq(1), done.eq(0), core.i.valid.eq(1)]
+        if core.plan.input.clears:
+            clears = control & (data & Control.CLEAR.value).any()
+            m.d.sync += core.i.p.clear.eq(clears | core.i.p.clear & ~sends)
         with m.If(sends):
             count_round(m, sent, registers.inputs)
             m.d.sync += core.i.valid.eq(~sends_last)

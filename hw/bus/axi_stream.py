@@ -13,6 +13,7 @@ def stream_pins(core: Any) -> dict[str, Any]:
         "s_axis_tvalid": In(1),
         "s_axis_tready": Out(1),
         "s_axis_tlast": In(1),
+        **({"s_axis_tuser": In(1)} if core.plan.input.clears else {}),
         "m_axis_tdata": Out(len(core.o.p.data)),
         "m_axis_tvalid": Out(1),
         "m_axis_tready": In(1),
@@ -22,7 +23,9 @@ def stream_pins(core: Any) -> dict[str, Any]:
 
 
 def connect_stream_pins(m: Module, top: Any, core: Any) -> None:
-    """Only renames: the two protocols are the same. TUSER is the overflow flag."""
+    """Only renames: the two protocols are the same."""
+    if core.plan.input.clears:
+        m.d.comb += core.i.p.clear.eq(top.s_axis_tuser)
     m.d.comb += [
         core.i.p.data.eq(top.s_axis_tdata),
         core.i.p.last.eq(top.s_axis_tlast),
@@ -42,7 +45,8 @@ class AxiStreamTop(wiring.Component):
     Latency: the core's.
 
     Ports:
-        `s_axis_*`: the core's `i`, as TDATA, TVALID, TREADY and TLAST.
+        `s_axis_*`: the core's `i`, as TDATA, TVALID, TREADY and TLAST. With state,
+            `clear` is TUSER.
         `m_axis_*`: the same for its `o`, with the overflow flag as TUSER.
     """
 

@@ -12,7 +12,7 @@ class Register(IntEnum):
     last three with reloadable weights."""
 
     ID = 0x00  # read: the design ID
-    CONTROL = 0x04  # write START to compute the inputs; refused while BUSY
+    CONTROL = 0x04  # write: Control; refused while BUSY
     STATUS = 0x08  # read: Status; write DONE to clear it
     IRQ_ENABLE = 0x0C  # bit 0: `irq` follows DONE
     LOAD_KEY = 0x10  # write an image's first word, its design ID, to begin a reload
@@ -20,7 +20,9 @@ class Register(IntEnum):
     LOAD_DATA = 0x18  # write the image's other words in turn, once READY
 
 
-START = 1
+class Control(IntFlag):
+    START = 1
+    CLEAR = 2  # only with state: the next step, which may be this write's, begins with none
 
 
 class Status(IntFlag):
