@@ -83,7 +83,7 @@ class MacArray(wiring.Component):
         valid = delay(m, reading, stages.results - bias_asked, "finishing", reset=True)
         results, clipped, route = self._requantize(m, sums, reading)
         m.d.comb += [
-            buffers.result.data.eq(Cat(resized(each, run.hidden_width) for each in results)),
+            buffers.result.data.eq(Cat(resized(each, run.hidden_width or 1) for each in results)),
             buffers.result.address.eq(route["address"]),
             buffers.result.slot.eq(route["slot"]),
             buffers.result.valid.eq(valid & ~route["emits"]),

@@ -31,7 +31,8 @@ class Allowed:
         self.input, self.output = input, output
         self.x = input.all_codes()
         self.exact = evaluate(function, input.decode(self.x)) / output.step
-        self.odd = input.signed and output.signed and _is_odd(self.exact)
+        has_pairs = input.signed and input.width > 1
+        self.odd = has_pairs and output.signed and _is_odd(self.exact)
         partnered = self.exact[1:]
         # tanh approaches a value whose negative the format holds, but not the value itself.
         lopsided = self.odd and np.abs(partnered).max(initial=0) <= output.max_code + 1
