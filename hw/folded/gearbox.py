@@ -138,7 +138,8 @@ class Gearbox(wiring.Component):
         narrow = len(o.p.data)
         pieces = [i.p.data[k * narrow : (k + 1) * narrow] for k in range(ratio)]
         m.d.comb += [
-            o.p.eq(Cat(select(piece, pieces), i.p.as_value()[len(i.p.data) :])),
+            o.p.data.eq(select(piece, pieces)),
+            o.p.as_value()[narrow:].eq(i.p.as_value()[len(i.p.data) :]),
             o.p.last.eq(i.p.last & completes),
             o.valid.eq(i.valid),
             i.ready.eq(o.ready & completes),
