@@ -1,4 +1,4 @@
-"""A script that runs a command, and kills it with all its children once standard input closes.
+"""A script that runs a command, and kills it with all its children at the first input, or its end.
 
 So a tool ends with its caller, even one that is killed outright. It must lead a process group.
 """
@@ -8,20 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
-
-
-def kill_group(leader: int) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError, PermissionError):  # macOS's answer for one that has ended
-            os.killpg(leader, signal.SIGKILL)
 
 
 def _watch() -> None:
     os.read(0, 1)
-    kill_group(os.getpid())
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(os.getpid())], capture_output=True)
+    else:
+        os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -10,15 +10,14 @@ from typing import Any
 import cocotb
 
 from ..model.errors import CheckFailed
-from .runner import JOB, TICKS, VERDICT
+from .runner import JOB, TICK, VERDICT
 
 _STUCK_SECONDS = 300
 
 
 def tick(steps: int = 1) -> None:
     """Report progress. Without it the process ends, as no timer in simulated time could fire."""
-    with open(TICKS, "ab") as ticks:
-        ticks.write(b"." * steps)
+    print(TICK * steps, end="", flush=True)
     faulthandler.dump_traceback_later(_STUCK_SECONDS, exit=True, file=sys.__stderr__ or sys.stderr)
 
 

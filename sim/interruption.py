@@ -14,7 +14,7 @@ _STOPS = [getattr(signal, x) for x in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Holds back Ctrl-C and termination until the block has ended."""
+    """Holds back Ctrl-C and termination until the block, or the decorated function, has ended."""
     with _deferred(lambda handler: handler is not None, unwind=False):
         yield
 
@@ -22,16 +22,11 @@ def uninterrupted() -> Iterator[None]:
 @contextmanager
 def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
     """A temporary folder that is removed even if a signal ends the program."""
-
-    def remove(folder: str) -> None:
-        with uninterrupted():
-            shutil.rmtree(folder, ignore_errors=True)
-
     # Python's default for SIGTERM skips every `finally`. A program's own handler is left to it.
     with _deferred(lambda handler: handler is signal.SIG_DFL, unwind=True), ExitStack() as stack:
         with uninterrupted():
             folder = tempfile.mkdtemp(prefix=prefix, dir=parent)
-            stack.callback(remove, folder)
+            stack.callback(uninterrupted()(shutil.rmtree), folder, ignore_errors=True)
         yield Path(folder).absolute()
 
 

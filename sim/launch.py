@@ -5,7 +5,6 @@ cocotb's runner obeys its process's environment and cannot be stopped, so it get
 
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 COMPILING, SIMULATING = "-- compiling --", "-- simulating --"
@@ -17,14 +16,11 @@ _COCOTB_NAMES = {
 }
 
 
-def environment() -> Mapping[str, str]:
+def environment() -> dict[str, str]:
     """This process's, without the settings that a user keeps for other cocotb projects."""
+    own = (x for x in os.environ if x not in _COCOTB_NAMES and not x.startswith(_COCOTB_PREFIXES))
     return {
-        **{
-            name: value
-            for name, value in os.environ.items()
-            if name not in _COCOTB_NAMES and not name.startswith(_COCOTB_PREFIXES)
-        },
+        **{name: os.environ[name] for name in own},
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "OPENBLAS_NUM_THREADS": "1",
         "COCOTB_REWRITE_ASSERTION_FILES": "",

@@ -1,49 +1,56 @@
 """Run a tool so that neither its children nor its temporary files outlive the call."""
 
 import os
-import subprocess
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, CalledProcessError, Popen, check_output
 
 from . import guard
 from .interruption import scratch_folder, uninterrupted
+
+Version = tuple[int, ...]  # empty where it is unknown, and so lower than any other
 
 
 def run_process(
     command: Sequence[str],
     folder: Path,
     environment: Mapping[str, str] = os.environ,
-    while_waiting: Callable[[], object] = lambda: None,
+    on_line: Callable[[str], object] = lambda _: None,
 ) -> tuple[int, str]:
     """The exit status, and all that the tool printed."""
-    with ExitStack() as stack:
-        temporary = str(stack.enter_context(scratch_folder("neurofab-tool-")))
-        watched, held = os.pipe()
-        stack.callback(os.close, watched)
-        stack.callback(os.close, held)
+    lines = []
+    with scratch_folder("neurofab-tool-") as temporary, ExitStack() as stack:
         with uninterrupted():
             # Out of the terminal's reach: Icarus would take Ctrl-C as a call for its prompt.
-            process = subprocess.Popen(
+            process = Popen(
                 [sys.executable, "-I", "-S", guard.__file__, *command],
                 cwd=folder,
-                env={**environment, **dict.fromkeys(["TMPDIR", "TMP", "TEMP"], temporary)},
-                stdin=watched,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                env={**environment, **dict.fromkeys(["TMPDIR", "TMP", "TEMP"], str(temporary))},
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=STDOUT,
+                errors="replace",
                 start_new_session=True,
             )
-            stack.callback(_stop, process)
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                output = process.communicate(timeout=0.2)[0]
-                return process.returncode, output.decode(errors="replace")
-            while_waiting()
+            # Any input stops the guard. Its output then closes when the last child has gone.
+            stack.callback(uninterrupted()(process.communicate), "stop")
+        for line in process.stdout or ():
+            lines.append(line)
+            on_line(line)
+        return process.wait(), "".join(lines)
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
-        with uninterrupted():
-            guard.kill_group(process.pid)
-            process.communicate()  # the pipe closes when the last child has gone
+def version_of(program: str, flag: str) -> Version:
+    """As `program flag` prints it."""
+    try:
+        return version_in(check_output([program, flag], stdin=DEVNULL, stderr=STDOUT).decode())
+    except (OSError, CalledProcessError, UnicodeError):
+        return ()
+
+
+def version_in(text: str) -> Version:
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return tuple(map(int, found.groups())) if found else ()

@@ -16,7 +16,8 @@ from .interruption import scratch_folder
 from .processes import run_process
 from .simulators import ensure_simulator
 
-JOB, VERDICT, TICKS = "job.pickle", "verdict.pickle", "ticks"
+JOB, VERDICT = "job.pickle", "verdict.pickle"
+TICK = "-- step --\n"  # the line that a bench prints for each step of progress
 
 
 def run_bench(
@@ -36,7 +37,6 @@ def run_bench(
     ensure_simulator(simulator)
     with scratch_folder("neurofab-sim-") as folder:
         (folder / JOB).write_bytes(pickle.dumps(job))
-        (folder / TICKS).touch()
         copies = [each.name for each in plain_copies(sources, folder)]
         arguments = [simulator, f"{__package__}.{bench}", top, "waves" if waves else "", *copies]
         with progress_bar(None, "simulating", ticks) as bar:
@@ -44,7 +44,7 @@ def run_bench(
                 [sys.executable, "-P", launch.__file__, *arguments],
                 folder,
                 launch.environment(),
-                lambda: bar.update((folder / TICKS).stat().st_size - bar.n),
+                lambda line: bar.update(line.count(TICK)),
             )
         if waves:
             for dump in [*folder.glob("*.fst"), *folder.glob("*.vcd")]:
@@ -52,7 +52,7 @@ def run_bench(
         if not (folder / VERDICT).exists():
             for copy, source in zip(copies, sources, strict=True):
                 output = output.replace(str(folder.resolve() / copy), source.name)
-            raise _without_verdict(output, simulator)
+            raise _without_verdict(output.replace(TICK, ""), simulator)
         verdict = pickle.loads((folder / VERDICT).read_bytes())
     if isinstance(verdict, CheckFailed):
         raise verdict

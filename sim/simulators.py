@@ -3,9 +3,7 @@
 import asyncio
 import os
 import platform
-import re
 import shutil
-import subprocess
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -17,9 +15,9 @@ from platformdirs import user_cache_path
 
 from ..model.errors import InputError
 from ..model.progress import log
+from .processes import version_of
 
 SIMULATORS = ("icarus", "verilator")
-_PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 _PACKAGES = {"icarus": ("iverilog >=12", "50 MB"), "verilator": ("verilator >=5.036", "1.2 GB")}
 _OLDEST_VERILATOR = (5, 36)  # that cocotb works with
 # conda-forge has no Icarus for Apple Silicon, ARM Linux or Windows.
@@ -66,12 +64,9 @@ def _marker(simulator: str) -> Path:
 
 
 def _is_on_path(simulator: str) -> bool:
-    program = shutil.which(_PROGRAMS[simulator])
-    if program is None or simulator == "icarus":
-        return program is not None
-    banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"(\d+)\.(\d+)", banner)
-    return bool(version and (int(version[1]), int(version[2])) >= _OLDEST_VERILATOR)
+    if simulator == "icarus":
+        return shutil.which("iverilog") is not None
+    return version_of("verilator", "--version") >= _OLDEST_VERILATOR
 
 
 def _install_command(simulator: str) -> str | None:

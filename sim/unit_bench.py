@@ -1,7 +1,6 @@
 """The cocotb bench for a lone activation unit."""
 
 import random
-from collections import deque
 from typing import Any
 
 from cocotb.triggers import RisingEdge
@@ -20,34 +19,20 @@ async def check_unit(dut: Any, job: UnitJob) -> int:
     if (len(x), len(y)) != (input.width, output.width):
         raise CheckFailed(f"x and y have {len(x)} and {len(y)} bits, not {input} and {output}")
     start_clock(clock)
-    edge, checked = RisingEdge(clock), 0
-    in_flight: deque[tuple[int, int]] = deque()
-    pairs = list(zip(job.codes, job.expected, strict=True))
-
-    def check() -> None:
-        code, expected = in_flight[0]
-        got = read(y)
-        got -= (output.signed and got >> output.width - 1) << output.width
-        if got != expected:
-            raise CheckFailed(
-                f"input code {code} ({code * input.step:.8g}): expected code {expected}, got {got}"
-            )
-
-    enable.value = 1
-    for pair in pairs + pairs[:1] * job.latency:
-        if job.latency and rng.random() < 0.1:
-            enable.value, x.value = 0, rng.getrandbits(input.width)
-            await edge
-            if len(in_flight) == job.latency:
-                check()
-            enable.value = 1
-        x.value = pair[0] % (1 << input.width)
-        in_flight.append(pair)
-        await edge
-        if len(in_flight) > job.latency:
-            check()
-            in_flight.popleft()
-            checked += 1
-            if checked % CODES_PER_TICK == 0:
-                tick()
-    return checked
+    due = -job.latency  # the index of the code whose answer `y` shows
+    while due < len(job.codes):
+        advances = not job.latency or rng.random() >= 0.1
+        code = job.codes[(due + job.latency) % len(job.codes)]
+        enable.value = advances
+        x.value = code % (1 << input.width) if advances else rng.getrandbits(input.width)
+        await RisingEdge(clock)
+        if due >= 0:
+            code, expected, got = job.codes[due], job.expected[due], read(y)
+            got -= (output.signed and got >> output.width - 1) << output.width
+            if got != expected:
+                place = f"input code {code} ({code * input.step:.8g})"
+                raise CheckFailed(f"{place}: expected code {expected}, got {got}")
+        due += advances
+        if advances and due % CODES_PER_TICK == CODES_PER_TICK - 1:
+            tick()
+    return due

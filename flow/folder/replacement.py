@@ -12,9 +12,7 @@ from ...sim.interruption import scratch_folder, uninterrupted
 
 def scratch_near(folder: Path) -> AbstractContextManager[Path]:
     """On the same file system as `folder`, which need not exist, so that a move is atomic."""
-    nearest = next(
-        each for each in (folder.absolute(), *folder.absolute().parents) if each.exists()
-    )
+    nearest = next(filter(Path.exists, [folder.absolute(), *folder.absolute().parents]))
     return scratch_folder(".neurofab-", nearest)
 
 
@@ -43,56 +41,28 @@ def replacing_all(targets: Sequence[Path]) -> Iterator[list[Path]]:
         move_together(moves)
 
 
+@uninterrupted()
 def move_together(moves: Mapping[Path, Path], removed: Iterable[Path] = ()) -> None:
     """Delete `removed`, and move each source over its target, in order. An error undoes it all."""
-    done: list[tuple[Path, Path]] = []
-    made: list[Path] = []
-    replaced: list[Path] = []
-
-    def move(source: Path, target: Path) -> None:
-        os.replace(source, target)
-        done.append((source, target))
-
-    def clear(path: Path) -> None:
-        if path.is_file() or path.is_symlink():  # a folder stays, and fails the move onto it
-            replaced.append(path.with_name(f".{secrets.token_hex(4)}-{path.name[:100]}"))
-            move(path, replaced[-1])
-
-    place = None
-    with uninterrupted():
-        try:
-            for place in removed:
-                clear(place)
-            for step, (source, place) in enumerate(moves.items(), 1):
-                for folder in reversed([each for each in place.parents if not each.exists()]):
+    # The last move is never undone, and so replaces atomically. A folder stays, and fails its move.
+    hidden = {
+        path: path.with_name(f".{secrets.token_hex(4)}-{path.name[:100]}")
+        for path in [*removed, *list(moves.values())[:-1]]
+        if path not in moves and (path.is_file() or path.is_symlink())
+    }
+    try:
+        with ExitStack() as undo:
+            for source, target in {**hidden, **moves}.items():
+                for folder in reversed([each for each in target.parents if not each.exists()]):
                     folder.mkdir(exist_ok=True)
-                    made.append(folder)
-                if step < len(moves):  # the last is never undone, and so replaces atomically
-                    clear(place)
-                move(source, place)
-        except OSError as error:
-            _undo(done, made, replaced, error)
-            raise OSError(error.errno, error.strerror or str(error), str(place)) from None
-        for path in replaced:
-            with suppress(OSError):
-                path.unlink()
-
-
-def _undo(
-    done: list[tuple[Path, Path]], made: list[Path], replaced: list[Path], cause: OSError
-) -> None:
-    stuck = []
-    for source, target in reversed(done):
-        try:
-            os.replace(target, source)
-        except OSError:
-            stuck.append((source, target))
-    for folder in reversed(made):
+                    undo.callback(folder.rmdir)
+                os.replace(source, target)
+                undo.callback(os.replace, target, source)
+            undo.pop_all()
+    except OSError as error:
+        if back := ", ".join(f"{x} to {path}" for path, x in hidden.items() if os.path.lexists(x)):
+            raise InputError(f"writing failed, and so did undoing it: move {back}") from error
+        raise
+    for path in hidden.values():
         with suppress(OSError):
-            folder.rmdir()
-    if stuck:
-        back = [f"{target} to {source}" for source, target in stuck if target in replaced]
-        raise InputError(
-            f"writing failed ({cause.strerror}), and so did undoing it: "
-            f"{'move ' + ', '.join(back) if back else 'write the files again'}"
-        ) from None
+            path.unlink()

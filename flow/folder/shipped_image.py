@@ -1,11 +1,11 @@
 """Hold a folder's weight image, in both of its files, to the folder's network."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from ...hw.bus.registers import Register
 from ...model.errors import CheckFailed, InputError
 from .build_folder import BuildFolder
 
@@ -40,32 +40,23 @@ def _read_header(path: Path, top: str) -> tuple[int, list[int]]:
     text = _C_COMMENT.sub(" ", path.read_text(encoding="utf-8", errors="replace"))
     length = re.search(rf"#\s*define\s+{top.upper()}_WEIGHTS_WORDS\s+(\w+)", text)
     array = re.search(rf"\b{top}_weights\s*\[[^;{{]*\{{([^}}]*)\}}", text)
-    try:
+    with suppress(ValueError):
         if length and array:
             cells = [length[1], *array[1].replace(",", " ").split()]
             declared, *words = (int(cell.rstrip("uUlL"), 0) for cell in cells)
             return declared, words
-    except ValueError:
-        pass
     raise CheckFailed(f"{path} holds no whole array {top}_weights with its length: {_CURE}")
 
 
 def _check_length(path: Path, found: int, expected: int, unit: str) -> None:
     if found != expected:
-        raise CheckFailed(
-            f"{path} has {found:,} {unit}, but the core's image has {expected:,}: {_CURE}"
-        )
+        raise CheckFailed(f"{path} has {found:,} {unit}, but the core takes {expected:,}: {_CURE}")
 
 
 def _check_words(path: Path, found: list[int], expected: list[int]) -> None:
-    if found[0] != expected[0]:
-        raise CheckFailed(
-            f"{path} starts with the design ID {found[0]:#010x}, but the core's LOAD_KEY, at "
-            f"offset {Register.LOAD_KEY:#x}, takes only {expected[0]:#010x}: {_CURE}"
-        )
     for at, (word, wanted) in enumerate(zip(found, expected, strict=True)):
         if word != wanted:
-            raise CheckFailed(
-                f"{path} does not hold the folder's network (word {at}: expected code "
-                f"{wanted:#010x}, got {word:#010x}): {_CURE}"
-            )
+            cause = f"word {at}: expected code {wanted:#010x}, got {word:#010x}"
+            if at == 0:
+                cause = f"design ID {word:#010x}, but the core's LOAD_KEY takes {wanted:#010x}"
+            raise CheckFailed(f"{path} does not hold the folder's network ({cause}): {_CURE}")

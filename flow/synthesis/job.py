@@ -43,10 +43,8 @@ def synthesize_files(
     sources: Sequence[Path], top: str, target: str, route: bool = False, device: str | None = None
 ) -> Synthesis:
     family = family_named(target)
-    if device and device_named(device).family != target:
-        raise InputError(
-            f"{device} is not of that family: use --target {device_named(device).family}"
-        )
+    if device and (part := device_named(device)).family != target:
+        raise InputError(f"{device} is not of that family: use --target {part.family}")
     router = family.router if route else None
     if route and not router:
         routable = " or ".join(sorted(name for name, each in FAMILIES.items() if each.router))

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...hw.cost.devices import Device
 from ...hw.cost.families import Router
-from ...model.errors import CheckFailed
-from .tools import ToolFailed, run_tool
+from ...model.errors import CheckFailed, InputError
+from .tools import run_tool
 
-NETLIST = "netlist.json"
+NETLIST, _LOG = "netlist.json", "route.log"
 # One operand feeds a column of DSPs. By default the placer spreads them too far for that net.
 _PLACE_FOR_SPEED = ["--placer-heap-timingweight", "30", "--placer-heap-critexp", "4"]
 
@@ -35,11 +35,11 @@ def route_netlist(work: Path, top: str, router: Router, device: Device) -> Routi
     _register_ports(netlist["modules"][top], router)
     (work / NETLIST).write_text(json.dumps(netlist))
     arguments = [*device.nextpnr.split(), "--json", NETLIST, "--report", "report.json"]
-    arguments += ["--freq", "100", "--timing-allow-fail", *_PLACE_FOR_SPEED]
+    arguments += ["--log", _LOG, "--freq", "100", "--timing-allow-fail", *_PLACE_FOR_SPEED]
     try:
         run_tool(router.program, arguments, work)
-    except ToolFailed as failure:
-        if cause := _shortage(failure, router):
+    except InputError as failure:
+        if cause := _shortage(failure, work / _LOG, router):
             raise CheckFailed(
                 f"the design does not fit {device.name} ({cause}): "
                 "build with fewer --multipliers or fewer bits, or use a larger device"
@@ -55,12 +55,13 @@ def route_netlist(work: Path, top: str, router: Router, device: Device) -> Routi
     return Routing(device.name, fmax, use)
 
 
-def _shortage(failure: ToolFailed, router: Router) -> str:
+def _shortage(failure: InputError, log: Path, router: Router) -> str:
     """What ran out, if that is why nextpnr failed. Its log has the use before it places."""
     names = {cell: name.replace("_", " ") for name, cell in router.resources.items()}
+    text = log.read_text(errors="replace") if log.exists() else ""
     exceeded = [
         f"{int(used):,} {names.get(cell, cell)} of {int(capacity):,}"
-        for cell, used, capacity in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", failure.output)
+        for cell, used, capacity in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text)
         if int(used) > int(capacity)
     ]
     crowded = re.search("(Unable|Failed) to (place|find|route|expand)", str(failure))

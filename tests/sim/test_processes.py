@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -90,7 +91,8 @@ def test_one_signal_stops_everything(folder, tmp_path, call, slow, stop, status)
     def is_busy():
         if slow:
             return (tmp_path / f"{slow}.started").exists()
-        return any(each.stat().st_size for each in temporary.glob("*/ticks"))
+        with suppress(psutil.NoSuchProcess):
+            return any(x.name() == "vvp" for x in psutil.Process(caller.pid).children(True))
 
     try:
         wait_until(is_busy)
