@@ -1,25 +1,20 @@
 """The trainer's own data file: layer and case counts, layer sizes, then inputs and targets."""
 
-from array import array
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
-
-from ..activations import Floats
 from ..errors import InputError
-from ..files.reading import reading
-from ..files.text import finite_numbers, open_text
+from ..files.reading import open_text, reading
 from .arrays.files import ARRAY_SUFFIXES
-from .tables.table import check_value_count
+from .tables.layout import Layout, filled_lines
+from .tables.table import Table, read_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
     sizes: tuple[int, ...]
-    x: Floats
-    targets: Floats
+    table: Table  # the inputs, then the targets
 
 
 def read_cases(path: str | Path) -> Cases | None:
@@ -28,40 +23,26 @@ def read_cases(path: str | Path) -> Cases | None:
     if not path.is_file() or path.suffix.lower() in ARRAY_SUFFIXES:
         return None
     with reading(path), open_text(path) as file:
-        lines = ((n, words) for n, line in enumerate(file, 1) if (words := _words(line)))
+        lines = filled_lines(line.partition("#")[0] for line in file)
         head = list(islice(lines, 3))
-        if not _is_header([words for _, words in head]):
+        words = [line.split() for _, line in head]
+        if len(words) < 3 or not _is_header(*words):
             return None
-        count, sizes = int(head[0][1][1]), tuple(map(int, head[1][1]))
+        count, sizes = int(words[0][1]), tuple(map(int, words[1]))
         width = sizes[0] + sizes[-1]
-        values = array("d")
-        for number, words in chain(head[2:], lines):
-            if len(words) != width:
-                raise InputError(
-                    f"line {number} has {len(words)} values, but a case is {sizes[0]} inputs and "
-                    f"{sizes[-1]} targets: put one case on each line"
-                )
-            values.extend(finite_numbers(number, words))
-            check_value_count(len(values))
-        if (found := len(values) // width) != count:
-            if len(sizes) == width == 2:
-                return None  # a plain table of two columns can start like a header
+        table = read_rows(chain(head[2:], lines), Layout(" ", width, range(width)))
+        if len(table.values) != count and len(sizes) == width == 2:
+            return None  # a plain table of two columns can start like a header
+        if len(table.values) != count:
             raise InputError(
-                f"line {head[0][0]} announces {count} cases, but {found} follow: "
+                f"line {head[0][0]} announces {count} cases, but {len(table.values)} follow: "
                 "correct the count or complete the file"
             )
-    table = np.frombuffer(values).reshape(count, width)
-    return Cases(sizes, table[:, : sizes[0]], table[:, sizes[0] :])
+    return Cases(sizes, table)
 
 
-def _words(line: str) -> list[str]:
-    return line.partition("#")[0].replace("\N{MINUS SIGN}", "-").split()
-
-
-def _is_header(head: list[list[str]]) -> bool:
-    counts = [word for words in head[:2] for word in words]
-    if len(head) < 2 or not all(w.isdecimal() and len(w) < 10 and int(w) for w in counts):
+def _is_header(counts: list[str], sizes: list[str], case: list[str]) -> bool:
+    if not all(word.isdecimal() and len(word) < 10 and int(word) for word in counts + sizes):
         return False
-    if len(head[0]) != 2 or len(head[1]) != int(head[0][0]) + 1:
-        return False
-    return {len(words) for words in head} != {2} or head[1] == ["1", "1"]
+    is_two_columns = len(sizes) == len(case) == 2 and sizes != ["1", "1"]
+    return len(counts) == 2 and len(sizes) == int(counts[0]) + 1 and not is_two_columns

@@ -24,10 +24,9 @@ class Columns:
     def of(
         cls, label: Column | None = None, targets: ColumnList = None, ignore: ColumnList = None
     ) -> "Columns":
-        columns = cls(label, _entries(targets), _entries(ignore))
-        if label is not None and columns.targets:
+        if label is not None and _entries(targets):
             raise InputError("give --label or --targets, not both: --ignore takes the other")
-        return columns
+        return cls(label, _entries(targets), _entries(ignore))
 
     def __bool__(self) -> bool:
         return bool(self.answers or self.ignore)
@@ -46,7 +45,7 @@ class Columns:
         if self:
             raise InputError(f"{reason}: leave out --label, --targets and --ignore")
 
-    def select(self, names: Sequence[str] | None, width: int, start: int = 0) -> list[int]:
+    def select(self, names: Sequence[str], width: int, start: int = 0) -> list[int]:
         """Positions from 0: the unnamed columns from `start` on, then the answers as named."""
         named = [position(each, names, width) for each in self.answers + self.ignore]
         taken = set(named)
@@ -81,29 +80,22 @@ def matches(name: str, names: Sequence[str]) -> list[int]:
     return [at for at in found if names[at] == name.strip()] or found
 
 
-def position(column: Column, names: Sequence[str] | None, width: int) -> int:
-    found = matches(column, names or ()) if isinstance(column, str) else []
+def position(column: Column, names: Sequence[str], width: int) -> int:
+    text, found = str(column), matches(column, names) if isinstance(column, str) else []
     if is_number(column):
-        number = int(str(column).strip().removeprefix("#"))
+        number = int(text.strip().removeprefix("#"))
         if found and found != [number - 1]:
-            raise InputError(
-                f"{number} is both a column's number and the name of column {found[0] + 1}: "
-                f"write '#{number}' or '#{found[0] + 1}'"
-            )
+            cure = f"write '#{number}' or '#{found[0] + 1}'"
+            raise InputError(f"{number} is one column's number and another's name: {cure}")
         if not 1 <= number <= width:
             raise InputError(f"there is no column {number}: give a number from 1 to {width}")
         return number - 1
     if len(found) > 1:
-        raise InputError(
-            f"columns {found[0] + 1} and {found[1] + 1} are both named {shown(str(column))}: "
-            f"give the number"
-        )
+        twins = f"columns {found[0] + 1} and {found[1] + 1}"
+        raise InputError(f"{twins} are both named {shown(text)}: give the number")
     if not found:
-        known = f"one of {listed(names)}, or " if names else ""
-        raise InputError(
-            f"no column is named {shown(str(column))}{'' if names else ', as there is no header'}: "
-            f"give {known}a number from 1 to {width}"
-        )
+        cure = f"give one of {listed(names)}, or" if names else "there is no header, so give"
+        raise InputError(f"no column is named {shown(text)}: {cure} a number from 1 to {width}")
     return found[0]
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..activations import Floats
 from ..errors import InputError
 from ..files.reading import check_file_size, reading, shown
+from ..formats import Codes
 from ..progress import log
 from .arrays.files import ARRAY_SUFFIXES
 from .arrays.roles import read_arrays
@@ -27,7 +27,7 @@ class Dataset:
     """One row of `x` for each sample, with its class index, its wanted outputs or neither."""
 
     x: Floats
-    labels: NDArray[np.int64] | None = None
+    labels: Codes | None = None
     targets: Floats | None = None
     input_names: tuple[str, ...] | None = None
 
@@ -52,7 +52,7 @@ def read_data(
     """
     if names and len(names) != inputs:
         raise InputError(f"there are {len(names)} names for {inputs} inputs: give one for each")
-    known = InputNames(tuple(names), outputs, needs_answers) if names else None
+    known = InputNames(tuple(names or ()), outputs, needs_answers)
     path = Path(path)
     with reading(path):
         if not path.is_file():
@@ -67,57 +67,59 @@ def read_data(
                     f"the cases have {cases.sizes[0]} inputs and {cases.sizes[-1]} targets, but "
                     f"the network has {inputs} and {outputs}: use the file that it was trained on"
                 )
-            return Dataset(cases.x, targets=cases.targets)
+            return Dataset(cases.table.values[:, :inputs], targets=cases.table.values[:, inputs:])
         if path.suffix.lower() in ARRAY_SUFFIXES:
             table, answers = read_arrays(path, inputs, outputs, columns)
         else:
             table, answers = read_text(path, columns, known), None
         if answers is None:
-            table, answers = _split(table, inputs, outputs, columns)
-        return _dataset(table, answers, outputs, columns)
+            table, answers = _split(table, inputs, outputs, len(columns.answers))
+        if table.width != inputs:
+            raise _wrong_width(table, [inputs], f"{inputs} inputs beside the answers")
+        labels, targets = _answers(answers, outputs, columns) if answers else (None, None)
+        return Dataset(table.values, labels, targets, table.names or None)
 
 
 def _split(
-    table: Table, inputs: int, outputs: int | None, columns: Columns
+    table: Table, inputs: int, outputs: int | None, named: int
 ) -> tuple[Table, Table | None]:
-    """The inputs, and the label or targets that follow them."""
-    named = len(columns.answers)
+    """The inputs, and the label or targets that follow them, of which options name `named`."""
     if not table.by_name:
         table = _without_named_index(table, inputs + named)
-        _check_inputs(table, inputs, outputs, named)
+        if named:
+            return table.part(0, -named), table.part(-named)
+        _check_width(table, inputs, outputs)
+        _check_order(table, inputs, outputs)
     return table.part(0, inputs), table.part(inputs) if table.width > inputs else None
 
 
-def _check_inputs(table: Table, inputs: int, outputs: int | None, named: int) -> None:
-    """Whether the first columns can be the inputs, where the last `named` are answers."""
-    if not named:
-        _check_width(table, inputs, outputs)
-        _check_order(table, inputs, outputs)
-    elif table.width - named != inputs:
-        found = table.width - named
-        names = f" ({listed(table.names[:found])})" if table.names else ""
-        cure = "name the others with --ignore" if found > inputs else "add the missing ones"
-        raise InputError(
-            f"{found} columns{names} are left as inputs, but the network takes {inputs}: {cure}"
-        )
+def _wrong_width(table: Table, allowed: list[int], takes: str) -> InputError:
+    """`allowed` widths, the least first, are what the network `takes`."""
+    names = f" ({listed(table.names)})" if table.names else ""
+    cure = "add the missing columns"
+    if table.width > allowed[0]:
+        cure = "name the others with --label, --targets or --ignore"
+    if len(table.values) in allowed:
+        cure = f"transpose the table, or {cure}"
+    return InputError(
+        f"there are {table.width} columns{names}, but the network takes {takes}: {cure}"
+    )
 
 
-def _dataset(x: Table, answers: Table | None, outputs: int | None, columns: Columns) -> Dataset:
-    if answers is None:
-        return Dataset(x.values, input_names=x.names)
+def _answers(
+    table: Table, outputs: int | None, columns: Columns
+) -> tuple[Codes | None, Floats | None]:
+    """The labels and the targets, of which one is None."""
     is_label = columns.label is not None
-    if answers.width == 1 and not columns.targets:
-        labels = _labels(answers, outputs, is_label)
-        if labels is not None:
-            return Dataset(x.values, labels, input_names=x.names)
-    if is_label:
-        raise InputError(f"a label is one column, not {answers.width}: give them as --targets")
-    if outputs not in (None, answers.width):
+    if table.width == 1 and not columns.targets:
+        if (labels := _labels(table, outputs, is_label)) is not None:
+            return labels, None
+    if is_label or outputs not in (None, table.width):
         raise InputError(
-            f"there are {answers.width} target columns, but the network has {outputs} outputs: "
-            f"give --targets one for each, or --label for class numbers"
+            f"there are {table.width} target columns, and the network has {outputs} outputs: "
+            f"give --targets one for each, or --label one column of class numbers"
         )
-    return Dataset(x.values, targets=answers.values, input_names=x.names)
+    return None, table.values
 
 
 def _counts_rows(table: Table) -> bool:
@@ -128,77 +130,52 @@ def _counts_rows(table: Table) -> bool:
 
 def _without_named_index(table: Table, needed: int) -> Table:
     name = folded(table.names[0]) if table.names else ""
-    if name not in INDEX_NAMES:
-        return table
     # Other names must prove themselves by counting: `id` is also a motor's d-axis current.
-    if not (_counts_rows(table) or (name == "index" and not (table.values[:, 0] % 1).any())):
-        return table
-    if table.width == needed:
+    is_index = name == "index" and not (table.values[:, 0] % 1).any()
+    is_index = is_index or (name in INDEX_NAMES and _counts_rows(table))
+    if is_index and table.width == needed:
         log.warning(f"Column {shown(name)} looks like an index, but is read as the first input")
-    return table.part(1) if table.width > needed else table
+    return table.part(1) if is_index and table.width > needed else table
 
 
 def _check_width(table: Table, inputs: int, outputs: int | None) -> None:
     rows, width = table.values.shape
-    allowed = {inputs, inputs + 1, inputs + (outputs or 1)}
+    allowed = [inputs, inputs + 1, inputs + (outputs or 1)]
     is_time = table.names and TIME_NAME.fullmatch(folded(table.names[0]))
     is_time = is_time and rows > 2 and (np.diff(table.values[:, 0]) >= 0).all()
     if width - 1 in allowed and (is_time or _counts_rows(table)):
         first = table.positions[0] + 1
-        if_input = f"; if it is an input, give {_option(table, inputs)}" if width in allowed else ""
-        raise InputError(
-            f"column {first} {'holds the time' if is_time else 'counts the rows'} and may be an "
-            f"index, as the network takes {inputs} inputs: give --ignore {first}{if_input}"
-        )
+        cause = "holds the time" if is_time else "counts the rows"
+        cure = f"give --ignore {first}{_if_input(table, inputs) if width in allowed else ''}"
+        raise InputError(f"column {first} {cause}, so it may be an index and no input: {cure}")
     if width not in allowed:
-        further = f"{inputs + 1} with a label or target"
-        if outputs and outputs > 1:
-            further = f"{inputs + 1} with a label or {inputs + outputs} with targets"
-        cures = ["transpose the table"] * (rows in allowed)
-        cures.append(
-            "name the others with --label, --targets or --ignore"
-            if width > inputs
-            else "add the missing columns"
-        )
-        raise InputError(
-            f"the rows have {width} columns, but the network takes {inputs} inputs, "
-            f"or {further}: {', or '.join(cures)}"
-        )
+        takes = f"{inputs} inputs, or {allowed[1]} with a label or {allowed[2]} with targets"
+        raise _wrong_width(table, allowed, takes)
 
 
-def _option(table: Table, inputs: int) -> str:
-    """What a user gives to confirm that the columns after the inputs are the answers."""
+def _if_input(table: Table, inputs: int) -> str:
+    """How a user confirms that the columns after the inputs are the answers."""
+    options = "--label or --targets" if table.width == inputs + 1 else "--targets"
     numbers = ",".join(str(at + 1) for at in table.positions[inputs:])
-    return (
-        f"--label or --targets {numbers}" if table.width == inputs + 1 else f"--targets {numbers}"
-    )
+    return f"; if it is an input, give {options} {numbers}"
 
 
 def _check_order(table: Table, inputs: int, outputs: int | None) -> None:
     """Refuse labels that stand where inputs would be read."""
-    names = [folded(name) for name in table.names or ()]
-    if table.width == inputs:
-        if table.classes or "label" in names or LABEL_NAMES.intersection(names[-1:]):
-            column = table.positions[names.index("label") if "label" in names else -1] + 1
-            raise InputError(
-                f"column {column} holds labels, which leaves {inputs - 1} inputs, "
-                f"but the network takes {inputs}: add the missing column"
-            )
-        return
+    names, last = [folded(name) for name in table.names], table.positions[-1] + 1
+    has_labels = table.classes or "label" in names or LABEL_NAMES.intersection(names[-1:])
+    if table.width == inputs and has_labels:
+        cause = f"one column holds labels, which leaves {inputs - 1} inputs"
+        raise InputError(f"{cause}, but the network takes {inputs}: add the missing column")
     if table.classes and table.width > inputs + 1:
-        raise InputError(
-            f"column {table.positions[-1] + 1} is text, so it is no target: name it with "
-            f"--label or --ignore, and any other column that is no input with --ignore"
-        )
-    if ANSWER_NAMES.intersection(names[inputs:]):
+        raise InputError(f"column {last} is text, so no target: name it with --label or --ignore")
+    if table.width == inputs or ANSWER_NAMES.intersection(names[inputs:]):
         return
     suspects = [at for at, name in enumerate(names) if name in ANSWER_NAMES]
     if suspects or (table.width == inputs + 1 and _has_labels_first(table.values, outputs)):
         column = table.positions[suspects[0] if suspects else 0] + 1
-        raise InputError(
-            f"the labels or targets seem to be in column {column}: give --label or --targets "
-            f"{column}; if it is an input, give {_option(table, inputs)}"
-        )
+        cure = f"give --label or --targets {column}{_if_input(table, inputs)}"
+        raise InputError(f"the labels or targets seem to be in column {column}: {cure}")
 
 
 def _has_labels_first(values: Floats, outputs: int | None) -> bool:
@@ -209,16 +186,14 @@ def _has_labels_first(values: Floats, outputs: int | None) -> bool:
     return len(first) > 1 and bool(np.isin(first, np.arange(outputs)).all())
 
 
-def _labels(table: Table, outputs: int | None, is_label: bool) -> NDArray[np.int64] | None:
+def _labels(table: Table, outputs: int | None, is_label: bool) -> Codes | None:
     """The one column as class indices, or None where it holds one output's targets."""
     column = table.values[:, 0]
     count = _MAX_CLASSES if outputs is None else max(outputs, 2)
     if table.classes and outputs is not None and len(table.classes) != count:
-        where = shown(table.array) if table.array else f"column {table.positions[0] + 1}"
         raise InputError(
-            f"{where} has {len(table.classes)} different labels ({listed(table.classes, 4)}), but "
-            f"the network has {count} classes: write each label as its class number, from 0, "
-            f"or --ignore it"
+            f"there are {len(table.classes)} different labels ({listed(table.classes, 4)}), but "
+            f"the network has {count} classes: write class numbers from 0, or --ignore the column"
         )
     wrong = (column < 0) | (column >= count) | (column != np.floor(column))
     if not wrong.any():

@@ -21,12 +21,14 @@ Header = Mapping[int, str]  # the names of the columns that may be inputs, by po
 class InputNames:
     """What a build knows of a table: its inputs' names, and how many outputs there are."""
 
-    names: tuple[str, ...]
+    names: tuple[str, ...] = ()
     outputs: int | None = None
     needs_answers: bool = True
 
     def select(self, header: Sequence[str], columns: Columns, start: int = 0) -> list[int] | None:
         """As `Columns.select`, but by name. None where the header does not name every input."""
+        if not (self.names and header):
+            return None
         selected = columns.select(header, len(header), start)
         cut = len(selected) - len(columns.answers)
         free = {at: header[at] for at in selected[:cut]}
@@ -38,7 +40,7 @@ class InputNames:
     def reach(self, cells: Sequence[str]) -> int:
         """How many of a row's cells it takes to hold every name, or 0 if it is no such header."""
         if all(name.isdecimal() and int(name) <= len(cells) for name in self.names):
-            return 0  # names that only count the columns could be a sample
+            return 0  # there are no names, or they only count the columns as a sample could
         places = {_loose(cell): at for at, cell in enumerate(cells, 1)}
         found = [places.get(_loose(name), 0) for name in self.names]
         return max(found) if all(found) else 0
@@ -86,13 +88,11 @@ def _paired(wanted: Sequence[str], header: Header) -> dict[int, int]:
                 positions[spelled(header[at])].append(at)
         for name, group in indices.items():
             places = positions[name]
-            if len(group) == len(places) == 1:
-                found[group[0]] = places[0]
-            elif places:
-                # Names cannot tell twins apart, so they must stand as they did at the build.
-                if [order[k] for k in group if k < len(order)] != places[: len(group)]:
-                    raise InputError(_twins(wanted[group[0]], len(group), places))
-                found.update(zip(group, places, strict=False))
+            # Names cannot tell twins apart, so they must stand as they did at the build.
+            has_twins = places and len(group) + len(places) > 2
+            if has_twins and [order[k] for k in group if k < len(order)] != places[: len(group)]:
+                raise InputError(_twins(wanted[group[0]], len(group), places))
+            found.update(zip(group, places, strict=False))
     return found
 
 
@@ -117,11 +117,10 @@ def _find_answers(header: Header, inputs: Sequence[int], outputs: int | None) ->
     named = [at for at in rest if names[at] in ANSWER_NAMES]
     if len(labels) == 1 or (len(named) == 1 and len(rest) != outputs):
         return labels or named
+    is_read = len(rest) in counts
     if rest:
-        is_read = len(rest) in counts
         log.warning(
             f"{'Reading' if is_read else 'Not reading'} {listed([header[at] for at in rest])} "
             f"as the label or targets: --label, --targets and --ignore say otherwise"
         )
-        return rest * is_read
-    return []
+    return rest if is_read else []

@@ -1,8 +1,10 @@
 """What every reader shares: the file is there, and each error is one line that names it."""
 
+import csv
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from ..errors import InputError
 
@@ -18,7 +20,7 @@ def reading(path: Path, name: str | None = None) -> Iterator[None]:
         if path.is_file() and path.stat().st_size == 0:
             raise InputError("the file is empty: save it again")
         yield
-    except (InputError, OSError) as error:
+    except (InputError, OSError, csv.Error) as error:
         cause = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
         raise InputError(" ".join(f"{name or path}: {cause}".splitlines())) from None
 
@@ -30,6 +32,11 @@ def naming(part: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{part}: {error}") from None
+
+
+def open_text(path: Path) -> TextIO:
+    # Numbers are ASCII, so another encoding can only mar a name.
+    return open(path, encoding="utf-8-sig", errors="replace")
 
 
 def check_file_size(path: Path, limit: int = MAX_MODEL_FILE_BYTES) -> None:

@@ -7,7 +7,8 @@ shapes follow from the lengths of the biases.
 import math
 import re
 from array import array
-from collections import defaultdict
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,11 @@ import numpy as np
 from ..activations import Floats
 from ..data.tables.layout import filled_lines, find_separator, split, trimmed
 from ..errors import InputError
-from ..files.reading import check_file_size, reading, shown
-from ..files.text import finite_numbers, open_text
+from ..files.reading import check_file_size, open_text, reading, shown
 from ..network import Layer, check_size
 
 _LAYER = re.compile(r"layer[ _-]?(\d+|out(?:put)?)")
-_HALF = re.compile(r"(weight)s?|(bias)(?:es)?")
+_HALF = re.compile(r"(weight)s?|bias(?:es)?")
 _COMMENT = re.compile(r"(?://|^# )[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)  # C, numpy
 _FLOAT_SUFFIX = re.compile(r"(?<=[\d.])[fF]\b")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
@@ -56,8 +56,8 @@ def read_uz_nn(folder: Path) -> list[Layer]:
 
 def _layer_files(folder: Path) -> list[tuple[Path, Path]]:
     """Each layer's weights file and bias file, first layer first."""
+    files: dict[tuple[float, str], Path] = {}  # by layer, and `weights` or `bias`
     networks: dict[str, Path] = {}  # by what is left of a name, such as `ac` for an actor
-    layers: dict[float, dict[str, Path]] = defaultdict(dict)
     for path in sorted(folder.iterdir()):
         name = path.stem.lower()
         layer, half = _LAYER.search(name), _HALF.search(name)
@@ -66,28 +66,21 @@ def _layer_files(folder: Path) -> list[tuple[Path, Path]]:
         rest = re.sub(r"[\W_]", "", _HALF.sub("", _LAYER.sub("", name, count=1), count=1))
         networks.setdefault(rest, path)
         number = int(layer[1]) if layer[1].isdigit() else _OUT
-        twin = layers[number].setdefault(half[1] or half[2], path)
+        twin = files.setdefault((number, "weights" if half[1] else "bias"), path)
         if len(networks) > 1 or twin != path:
             other = twin if twin != path else next(iter(networks.values()))
-            raise InputError(
-                f"{other.name} and {path.name} are of two networks: give each its own folder"
-            )
-    if not layers:
-        raise InputError(
-            "no uz_nn files such as layer1_weights.csv and layer1_bias.csv: "
-            "give the folder that holds them, or a model file"
-        )
-    check_size(0, len(layers))
-    files = []
-    for expected, (number, halves) in enumerate(sorted(layers.items()), 0 if 0 in layers else 1):
+            raise InputError(f"{other.name} and {path.name} are of two networks: keep them apart")
+    numbers = sorted({number for number, _ in files})
+    if not numbers:
+        raise InputError("no uz_nn files such as layer1_weights.csv: give their folder, or a model")
+    check_size(0, len(numbers))
+    for expected, number in enumerate(numbers, 0 if 0 in numbers else 1):
         if number not in (expected, _OUT):
             raise InputError(f"layer {expected} has no files, but layer {number} has: add them")
-        if len(halves) == 1:
-            missing = "bias" if "weight" in halves else "weights"
-            (present,) = halves.values()
-            raise InputError(f"{present.name} has no {missing} file beside it: add that file")
-        files.append((halves["weight"], halves["bias"]))
-    return files
+    for ((number, _), path), half in product(files.items(), ["weights", "bias"]):
+        if (number, half) not in files:
+            raise InputError(f"{path.name} has no {half} file beside it: add that file")
+    return [(files[number, "weights"], files[number, "bias"]) for number in numbers]
 
 
 def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]:
@@ -95,24 +88,30 @@ def _read_numbers(path: Path, parameters_so_far: int) -> tuple[Floats, set[int]]
     check_file_size(path)
     with open_text(path) as file:
         text = _FLOAT_SUFFIX.sub("", _COMMENT.sub(_blanked, file.read()))
-        if "\0" in text:
-            raise InputError("not UTF-8 text: save it as CSV in UTF-8")
-        lines = [(number, trimmed(line)) for number, line in filled_lines(text.split("\n"))]
-        if not lines:
-            raise InputError("the file holds no numbers: export it again")
-        separator = find_separator([line[:1000] for _, line in lines[:20]])
-        mark = ";" if separator == ";" else ","  # spaces may be padding, so they are not counted
-        check_size(parameters_so_far + sum(line.count(mark) for _, line in lines))
-        # One number to a line, with decimal commas, would read as twice as many whole numbers.
-        if len(lines) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for _, line in lines):
-            raise InputError(f"{shown(lines[0][1])} may be one number or two: write decimal points")
-        numbers, line_lengths = array("d"), set()
-        for number, line in lines:
-            cells = split(line.replace(",", ".") if separator == ";" else line, separator)
-            check_size(parameters_so_far + len(numbers) + len(cells))
-            numbers.extend(finite_numbers(number, cells))
-            line_lengths.add(len(cells))
+    lines = [(number, trimmed(line)) for number, line in filled_lines(text.split("\n"))]
+    if not lines:
+        raise InputError("the file holds no numbers: export it again")
+    separator = find_separator([line[:1000] for _, line in lines[:20]])
+    mark = ";" if separator == ";" else ","  # spaces may be padding, so they are not counted
+    check_size(parameters_so_far + sum(line.count(mark) for _, line in lines))
+    # One number to a line, with decimal commas, would read as twice as many whole numbers.
+    if len(lines) > 1 and all(_DECIMAL_COMMA.fullmatch(line) for _, line in lines):
+        raise InputError(f"{shown(lines[0][1])} may be one number or two: write decimal points")
+    numbers, line_lengths = array("d"), set()
+    for number, line in lines:
+        cells = split(line.replace(",", ".") if separator == ";" else line, separator)
+        check_size(parameters_so_far + len(numbers) + len(cells))
+        numbers.extend(_finite(cell, number, column) for column, cell in enumerate(cells, 1))
+        line_lengths.add(len(cells))
     return np.frombuffer(numbers), line_lengths
+
+
+def _finite(cell: str, line: int, column: int) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(cell)):
+            return value
+    cause = f"{shown(cell)} is not a finite number" if cell else "the value is missing"
+    raise InputError(f"line {line}, column {column}: {cause}: write one, as in 0.5")
 
 
 def _blanked(comment: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,17 +36,12 @@ def _read_tables(
     path: Path, inputs: int, outputs: int | None, columns: Columns
 ) -> tuple[Table, Table | None]:
     arrays = list_arrays(path)
+    ignored_columns = tuple(filter(is_number, columns.ignore))
     ignored = [_find(each, arrays) for each in columns.ignore if not is_number(each)]
     answers = [_find(each, arrays) for each in columns.answers if not is_number(each)]
-    numbered = Columns(
-        None if answers else columns.label,
-        () if answers else columns.targets,
-        tuple(filter(is_number, columns.ignore)),
-    )
+    numbered = replace(ALL_COLUMNS if answers else columns, ignore=ignored_columns)
     if answers and len(answers) < len(columns.answers):
         raise InputError("--targets mixes arrays and column numbers: give one kind")
-    if len({each.name for each in ignored + answers}) < len(ignored + answers):
-        raise InputError("an array is named twice: give it to one option, once")
     left = [each for each in arrays if each not in ignored + answers]
     matrix, beside = _choose(left, bool(columns.answers), arrays)
     answers += beside
@@ -59,25 +55,15 @@ def _read_tables(
     else:
         turned = not answers and not numbered and matrix.shape in ((inputs,), (inputs, 1))
     table = _table(path, matrix, turned, numbered)
-    if not answers:
-        return table, None
-    parts = [
-        _table(
-            path, each, _is_turned(each, len(table.values), turned), may_be_text=not columns.targets
-        )
-        for each in answers
-    ]
-    if table.width != inputs:
-        cure = "name further columns with --ignore" if table.width > inputs else "add the others"
-        cure = "transpose it" if len(table.values) == inputs else cure
-        raise InputError(
-            f"{matrix} gives {table.width} inputs, but the network takes {inputs}: {cure}"
-        )
-    for stored, part in zip(answers, parts, strict=True):
+    parts = [_table(path, each, _is_turned(each, len(table.values), turned)) for each in answers]
+    for stored, part in zip([matrix, *answers], [table, *parts], strict=True):
+        if part.classes and (part is table or columns.targets or part.width > 1):
+            raise InputError(f"{stored} holds text: save numbers, as only labels may be text")
         if len(part.values) != len(table.values):
-            raise InputError(f"{matrix} and {stored} do not match: give each a row for each sample")
-    if len(parts) == 1:
-        return table, parts[0]
+            cure = "give each a row for each sample, or transpose the first"
+            raise InputError(f"{matrix} and {stored} do not match: {cure}")
+    if len(parts) < 2:
+        return table, parts[0] if parts else None
     values = np.hstack([part.values for part in parts])
     return table, Table(values, range(values.shape[1]))
 
@@ -89,10 +75,8 @@ def _listed(arrays: list[Stored]) -> str:
 def _find(name: Column, arrays: list[Stored]) -> Stored:
     found = matches(str(name), [each.name for each in arrays])
     if len(found) != 1:
-        raise InputError(
-            f"{shown(str(name))} does not name one array, as the file holds {_listed(arrays)}: "
-            f"give an array's exact name or a column's number"
-        )
+        cure = f"give a column's number, or the exact name of one of {_listed(arrays)}"
+        raise InputError(f"{shown(str(name))} does not name one array: {cure}")
     return arrays[found[0]]
 
 
@@ -113,10 +97,9 @@ def _choose(
         return left[0], []
     candidates = [each for each in left if _role(each)[0] == "inputs"]
     if len(candidates) == 1:
-        (matrix,) = candidates
-        partners = [each for each in left if _role(each) == ("answers", _role(matrix)[1])]
+        partners = [each for each in left if _role(each) == ("answers", _role(candidates[0])[1])]
         if has_answers or len(partners) == 1:
-            return matrix, [] if has_answers else partners
+            return candidates[0], [] if has_answers else partners
     raise InputError(
         f"it is unclear which array holds what, among {_listed(arrays)}: name the answers with "
         f"--label or --targets, and all others but the inputs with --ignore"
@@ -142,30 +125,20 @@ def _has_samples_in_columns(matrix: Stored, answers: list[Stored], widths: set[i
         )
 
     if fits(0) and fits(1):
-        raise InputError(
-            f"the samples of {matrix} may be its rows or its columns: save more samples, "
-            f"or write one to a row with writematrix"
-        )
+        cure = "save more samples, or write one to a row with writematrix"
+        raise InputError(f"the samples of {matrix} may be its rows or its columns: {cure}")
     return fits(1)
 
 
-def _table(
-    path: Path,
-    stored: Stored,
-    turned: bool,
-    columns: Columns = ALL_COLUMNS,
-    may_be_text: bool = False,
-) -> Table:
-    values, classes = load_array(path, stored), None
+def _table(path: Path, stored: Stored, turned: bool, columns: Columns = ALL_COLUMNS) -> Table:
+    values, classes = load_array(path, stored), ()
+    if values.dtype.kind in "SU":
+        texts, values = np.unique(values, return_inverse=True)
+        classes, values = tuple(map(str, texts)), values.reshape(stored.shape)
     values = values.reshape(len(values), -1)
     values = values.T if turned else values
-    if values.dtype.kind in "SU":
-        if not may_be_text or values.shape[1] > 1:
-            raise InputError(f"{stored} holds text: save numbers, as only labels may be text")
-        texts, values = np.unique(values, return_inverse=True)
-        classes, values = tuple(map(str, texts)), values.reshape(-1, 1)
-    used = columns.select(None, values.shape[1]) if columns else range(values.shape[1])
-    values = values[:, used] if columns else values
+    used = columns.select((), values.shape[1]) if columns else range(values.shape[1])
+    values = values[:, used] if columns else values  # a mapped file is not copied
     if values.dtype not in (np.float32, np.float64):
         with np.errstate(invalid="ignore", over="ignore"):  # reported below, with the place
             values = values.astype(np.float64)

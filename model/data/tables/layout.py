@@ -7,8 +7,10 @@ damaged first row is reported like any other, and not skipped.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ...errors import InputError
 from ...files.reading import shown
@@ -16,7 +18,6 @@ from ..columns import LABEL_NAMES, Columns, folded
 from ..input_names import InputNames
 
 _SAMPLE_LINES = 200
-_MOST_HEADINGS = 20  # lines in which a build's input names are looked for
 _SAMPLE_CHARACTERS = 1 << 16
 _SEPARATORS = "\t;,| "  # in order of preference, where two fit equally well
 
@@ -36,18 +37,20 @@ Row = tuple[int, list[str]]
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    decimal_mark: str
-    first_line: int  # of the data rows
     width: int
-    names: tuple[str, ...] | None  # one for each of the `width` columns
-    used: list[int]  # the columns to read, in the order of `Columns.select`
-    text_labels: bool  # the last of those is text
-    by_name: bool  # `used` starts with the inputs, which their names have told
+    used: Sequence[int]  # the columns to read, in the order of `Columns.select`
+    decimal_mark: str = "."
+    first_line: int = 1  # of the data rows
+    names: Sequence[str] = ()  # one for each of the `width` columns, if there is a header
+    text_labels: bool = False  # the last used column is text
+    by_name: bool = False  # `used` starts with the inputs, which their names have told
 
 
 def filled_lines(file: Iterable[str]) -> Iterator[Line]:
     """The lines that hold more than separators."""
     for number, line in enumerate(file, 1):
+        if "\0" in line:
+            raise InputError("not UTF-8 text: save it as CSV in UTF-8, or give its own suffix")
         if line.strip(_SEPARATORS + '"\n\xa0\x1a'):
             yield number, line.replace("\N{MINUS SIGN}", "-")
 
@@ -57,114 +60,83 @@ def trimmed(line: str) -> str:
     return line.rstrip(_SEPARATORS + "\n")
 
 
-def padded(line: str, separator: str, width: int, needed: int) -> list[str]:
-    """A line's cells, with empty ones up to `width` if it has those and none is `needed`."""
-    cells = split(trimmed(line), separator)
-    if len(cells) >= needed and separator != " " and line.count(separator) >= width - 1:
-        cells += [""] * (width - len(cells))
-    return cells
-
-
 def is_comment(line: str) -> bool:
     return "#" in line and _COMMENT.match(line.lstrip(" ")) is not None
 
 
-def split(line: str, separator: str) -> list[str]:
-    """A line's cells without quotes or padding, and without empty cells at the end."""
-    if '"' in line:
-        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(separator) if separator != " " else line.split()
+def split(line: str, separator: str, width: int = 0) -> list[str]:
+    """A line's cells without quotes or padding. Empty ones at the end stay only to fill `width`."""
+    if separator == " " and '"' not in line:
+        return trimmed(line).split()
+    (cells,) = csv.reader([trimmed(line).strip(" ")], delimiter=separator, skipinitialspace=True)
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
-    return cells
+    has_room = separator != " " and line.count(separator) >= width - 1
+    return cells + [""] * (width - len(cells)) if has_room else cells
 
 
 def find_separator(lines: list[str]) -> str:
-    """The one that cuts these trimmed lines into the most numbers."""
+    """The one that cuts these lines into the most numbers."""
     return max(_SEPARATORS, key=lambda each: sum(_fit(line, each) for line in lines))
 
 
-def find_layout(lines: Iterable[Line], columns: Columns, known: InputNames | None) -> Layout:
+def find_layout(lines: Iterable[Line], columns: Columns, known: InputNames) -> Layout:
     comments, sample = _sample(lines)
-    texts = [trimmed(line) for _, line in sample]
-    separator = find_separator(texts)
-    longest = max((split(line, separator) for line in texts), key=len, default=[])
-    # Where names tell the inputs, the columns after them may be empty.
-    reaches = (known.reach(split(line, separator)) for line in texts[:_MOST_HEADINGS] if known)
-    reach = next(filter(None, reaches), 0)
-    needed = reach or _needed_cells(longest, columns)
-    rows = [
-        (number, cells)
-        for number, line in sample
-        if (cells := padded(line, separator, len(longest), needed))
-    ]
-    widths = Counter(len(cells) for _, cells in rows[::-1] if any(map(NUMBER.fullmatch, cells)))
+    separator = find_separator([line for _, line in sample])
+    rows = _rows(sample, separator, columns, known)
+    widths = Counter(len(cells) for _, cells in rows if any(map(NUMBER.fullmatch, cells)))
     if not widths:
-        place = f", not even line {rows[-1][0]}, {shown(texts[-1])}" if rows else ""
-        raise InputError(f"no row of numbers{place}: write one sample a line, as in 0.5,1.25,3")
+        raise InputError("no row of numbers: write one sample a line, as in 0.5,1.25,3")
     width = max(widths, key=lambda each: (widths[each], each))
-    words = {folded(name) for name in known.names} if known and reach else set()
-    start = _first_data_row(rows, width, columns.names | LABEL_NAMES | words)
+    start = _count_headings(rows, width)
+    if len(rows[start][1]) == width and _is_header(rows[start:], columns, known):
+        start += 1
     above, data = rows[:start], rows[start:]
     commented = [(n, split(line.lstrip("# "), separator)) for n, line in comments if n < data[0][0]]
-    named = [row for row in above + commented if known and known.reach(row[1])]
-    named = [row for row in named if len(row[1]) == width]  # a title may be as wide
-    names = _header(named or above, commented, data, width, separator)
-    index_columns = 0
-    while names and index_columns < width - 1 and _UNNAMED.fullmatch(names[index_columns]):
-        index_columns += 1
-    by_name = known.select(names, columns, index_columns) if known and names else None
+    names = _header(above, commented, width, separator, known)
+    index_columns = len(list(takewhile(_UNNAMED.fullmatch, names[:-1])))
+    by_name = known.select(names, columns, index_columns)
     used = by_name or columns.select(names, width, index_columns)
+    if not names and (words := [at for at in _words_over_numbers(data) if at not in used]):
+        raise InputError(  # without its first column, `time,400,410` would pass for a sample
+            f"line {data[0][0]} may be a header or a sample: if it is a header, give --ignore "
+            f"{shown(data[0][1][words[0]])} by name, or else write a number there"
+        )
     last_cells = [cells[used[-1]] for _, cells in data if len(cells) == width]
     mostly_text = 2 * sum(map(_is_text, last_cells)) > len(last_cells)
-    may_be_label = len(used) == len(known.names) + 1 if known and by_name else len(used) > 1
+    may_be_label = len(used) == len(known.names) + 1 if by_name else len(used) > 1
     text_labels = may_be_label and not columns.targets and mostly_text
     numeric = used[: len(used) - text_labels]
-    if not names:
-        _refuse_ignored_header(data, set(range(width)).difference(used))
-    numbers = [(line, [cells[at] for at in numeric if at < len(cells)]) for line, cells in data]
+    numbers = [(line, cells[at]) for line, cells in data for at in numeric if at < len(cells)]
     mark = _decimal_mark(numbers, separator)
-    return Layout(separator, mark, data[0][0], width, names, used, text_labels, bool(by_name))
-
-
-def _needed_cells(longest: list[str], columns: Columns) -> int:
-    """How many cells a row must fill: an ignored last column, of remarks say, may be empty."""
-    try:
-        return max(Columns(ignore=columns.ignore).select(longest, len(longest))) + 1
-    except InputError:
-        return len(longest)  # this row is no header, or the option is refused later
-
-
-def _refuse_ignored_header(data: list[Row], ignored: set[int]) -> None:
-    """Without its first column, the header `time,400,410` would pass for a sample."""
-    (number, first), below = data[0], [cells for _, cells in data[1:]]
-    for at in sorted(ignored):
-        numbers = below and all(at < len(row) and NUMBER.fullmatch(row[at]) for row in below)
-        if numbers and at < len(first) and _is_text(first[at]):
-            raise InputError(
-                f"line {number} may be a header or a sample: if it is a header, give --ignore "
-                f"{shown(first[at])} by name, or else write a number there"
-            )
+    return Layout(separator, width, used, mark, data[0][0], names, text_labels, bool(by_name))
 
 
 def _sample(lines: Iterable[Line]) -> tuple[list[Line], list[Line]]:
     """The comments and the other lines at the start of a file."""
     comments, sample, characters = [], [], 0
     for number, line in lines:
-        if "\0" in line:
-            raise InputError(
-                "neither UTF-8 text nor a .npy, .npz or .mat file: save it as CSV in UTF-8"
-            )
-        if is_comment(line):
-            comments.append((number, trimmed(line)))
-            continue
-        sample.append((number, line))
+        (comments if is_comment(line) else sample).append((number, line))
         characters += len(line)
         if len(sample) == _SAMPLE_LINES or (characters > _SAMPLE_CHARACTERS and len(sample) > 15):
             break
     return comments, sample
+
+
+def _rows(sample: list[Line], separator: str, columns: Columns, known: InputNames) -> list[Row]:
+    """Columns that are ignored, or follow inputs that have their names, may be empty."""
+    filled = [split(line, separator) for _, line in sample]
+    longest = max(filled, key=len, default=[])
+    needed = len(longest)
+    with suppress(InputError):  # that row is no header, or the option is refused later
+        needed = max(Columns(ignore=columns.ignore).select(longest, len(longest))) + 1
+    needed = next(filter(None, map(known.reach, filled)), needed)
+    return [
+        (number, split(line, separator, len(longest)) if len(cells) >= needed else cells)
+        for (number, line), cells in zip(sample, filled, strict=True)
+        if cells
+    ]
 
 
 def _is_text(cell: str) -> bool:
@@ -173,38 +145,43 @@ def _is_text(cell: str) -> bool:
 
 def _fit(line: str, separator: str) -> int:
     """How well a separator cuts a line into numbers."""
-    if separator == " " and "\t" in line:
+    if separator == " " and "\t" in trimmed(line):
         return 0  # spaces would hide an empty cell between two tabs
     cells = split(line, separator)
     numbers = sum(1 for cell in cells if NUMBER.fullmatch(cell))
     return max(3 * numbers - sum(map(_is_text, cells)), min(numbers, 1))
 
 
-def _first_data_row(rows: list[Row], width: int, known_names: set[str]) -> int:
-    start = _count_headings(rows, width)
-    (number, cells), below = rows[start], [cells for _, cells in rows[start + 1 :]]
-    if not below or len(cells) != width:
-        return start
-    # A known name proves a header, however much the others look like numbers: `label,1x1,1x2`.
-    named = [at for at, cell in enumerate(cells) if folded(cell) in known_names]
-    if named and not any(cells[at] in row[at : at + 1] for at in named for row in below):
-        return start + 1
+def _words_over_numbers(rows: list[Row]) -> list[int]:
+    """The columns in which only the first row has text."""
+    columns = enumerate(zip(*(cells for _, cells in rows), strict=False)) if rows[1:] else ()
+    is_number = NUMBER.fullmatch
+    return [at for at, (top, *rest) in columns if _is_text(top) and all(map(is_number, rest))]
+
+
+def _is_header(rows: list[Row], columns: Columns, known: InputNames) -> bool:
+    """Whether the first row names the columns, although it holds numbers."""
+    (number, cells), below = rows[0], [cells for _, cells in rows[1:]]
+    # A known name proves it, however much the others look like numbers: `label,1x1,1x2`.
+    names, pairs = columns.names | LABEL_NAMES, zip(cells, *below, strict=False)
+    named = any(folded(top) in names and top not in rest for top, *rest in pairs)
+    if not below or named or known.reach(cells):
+        return bool(below)
     # Columns without names get their numbers for a header from pandas: `,0,1,2` or `0,1,2,label`.
-    unnamed = int(cells[0] == "")
-    counted = cells[unnamed : width - _is_text(cells[-1])]
+    has_index, has_label = cells[0] == "", _is_text(cells[-1])
+    counted = cells[has_index : len(cells) - has_label]
     if not counted or counted != [str(column) for column in range(len(counted))]:
-        return start
-    if unnamed and all(row[0].isdigit() for row in below):
-        return start + 1
-    if _is_text(cells[-1]) and len(counted) > 1 and not any(_is_text(row[-1]) for row in below):
-        return start + 1
-    alone_whole = not any(cell.lstrip("-").isdigit() for row in below for cell in row)
-    if not unnamed and (len(counted) > 2 or alone_whole):
+        return False
+    if has_index:
+        return all(row[0].isdigit() for row in below)
+    if len(counted) > 1 and _words_over_numbers(rows):
+        return True
+    if len(counted) > 2 or not any(cell.lstrip("-").isdigit() for row in below for cell in row):
         raise InputError(
             f"line {number} counts the columns from 0, so it may be a header or a sample: "
             f"delete it or, if it is a sample, write its 0 as 0.0"
         )
-    return start
+    return False
 
 
 def _count_headings(rows: list[Row], width: int) -> int:
@@ -230,28 +207,26 @@ def _count_headings(rows: list[Row], width: int) -> int:
 
 
 def _header(
-    above: list[Row], comments: list[Row], data: list[Row], width: int, separator: str
-) -> tuple[str, ...] | None:
+    above: list[Row], comments: list[Row], width: int, separator: str, known: InputNames
+) -> list[str]:
     """The column names: a line above the data with a cell for each column."""
     # A line of units may follow the names. A title may precede them with as many words.
-    for _, cells in (above[::-1] if separator == " " else above) + comments[-1:]:
-        if len(cells) == width:
-            return tuple(cells)
-    if not above or separator == " ":
-        return None
-    number, cells = above[-1]
-    if len(cells) > 1 and not any(map(NUMBER.fullmatch, cells)):
-        raise InputError(
-            f"line {number} names {len(cells)} columns, but line {data[0][0]} has values in "
-            f"{len(data[0][1])}: give every column a name and values, --ignore the last ones "
-            f"if they are empty, or delete line {number}"
-        )
-    return None
+    rows = (above[::-1] if separator == " " else above) + comments[::-1]
+    if candidates := [cells for _, cells in rows if len(cells) == width]:
+        return max(candidates, key=known.reach)
+    for number, cells in above[-1:]:
+        if separator != " " and len(cells) > 1 and not any(map(NUMBER.fullmatch, cells)):
+            raise InputError(
+                f"line {number} names {len(cells)} columns, but the rows have {width}: give each "
+                f"column a name and values, --ignore empty ones at the end, or delete that line"
+            )
+    return []
 
 
-def _decimal_mark(data: list[Row], separator: str) -> str:
+def _decimal_mark(cells: list[tuple[int, str]], separator: str) -> str:
+    """From cells that should be numbers, each with its line."""
     usual, other = ",." if separator == ";" else ".,"
-    numbers = [(line, cell) for line, cells in data for cell in cells if NUMBER.fullmatch(cell)]
+    numbers = [(line, cell) for line, cell in cells if NUMBER.fullmatch(cell)]
     unusual = [(line, cell) for line, cell in numbers if other in cell]
     if len(unusual) <= sum(usual in cell for _, cell in numbers):
         return usual

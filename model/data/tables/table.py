@@ -2,31 +2,20 @@
 
 import unicodedata
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...activations import Floats
 from ...errors import InputError
-from ...files.reading import shown
-from ...files.text import open_text
-from ...network import row_blocks
+from ...files.reading import open_text, shown
 from ..columns import Columns
 from ..input_names import InputNames
-from .layout import (
-    MISSING,
-    NUMBER,
-    Layout,
-    filled_lines,
-    find_layout,
-    is_comment,
-    padded,
-    split,
-    trimmed,
-)
+from .layout import MISSING, NUMBER, Layout, filled_lines, find_layout, is_comment, split, trimmed
 
 MAX_DATA_VALUES = 1_000_000_000
 
@@ -44,8 +33,8 @@ class Table:
 
     values: Floats
     positions: Sequence[int]  # of each column in the file, from 0
-    names: tuple[str, ...] | None = None
-    classes: tuple[str, ...] | None = None
+    names: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
     lines: Sequence[int] | None = None  # each row's line in a text file
     array: str | None = None  # the name, in a file of several
     turned: bool = False  # the file has a column to a sample
@@ -68,19 +57,15 @@ class Table:
             self,
             values=self.values[:, start:stop],
             positions=self.positions[start:stop],
-            names=self.names and self.names[start:stop],
-            classes=self.classes if stop is None else None,
+            names=self.names[start:stop],
+            classes=self.classes if stop is None else (),
         )
 
     def checked(self) -> "Table":
-        for block in row_blocks(len(self.values), [self.width]):
-            finite = np.isfinite(self.values[block])
-            if not finite.all():
-                row, column = map(int, np.argwhere(~finite)[0])
-                raise InputError(
-                    f"{self.place(block.start + row, column)} is "
-                    f"{self.values[block][row, column]}: fill it in or remove the row"
-                )
+        if not np.isfinite([self.values.min(), self.values.max()]).all():
+            row, column = divmod(int(np.isfinite(self.values).argmin()), self.width)
+            value = self.values[row, column]
+            raise InputError(f"{self.place(row, column)} is {value}: fill it in or remove the row")
         return self
 
 
@@ -91,105 +76,91 @@ def check_value_count(count: int) -> None:
         )
 
 
-def read_text(path: Path, columns: Columns, known: InputNames | None) -> Table:
+def read_text(path: Path, columns: Columns, known: InputNames) -> Table:
     with open_text(path) as file:
         layout = find_layout(filled_lines(file), columns, known)
         file.seek(0)
-        return _TextRows(layout).read(file).checked()
+        return read_rows(filled_lines(file), layout)
 
 
-class _TextRows:
+def read_rows(lines: Iterable[tuple[int, str]], layout: Layout) -> Table:
     """Feeds the data rows to numpy's parser one by one, and explains the one that it stops at."""
+    used, numbers, line = layout.used, array("I"), ""
+    codes: dict[str, int] = {}  # of the labels, in order of appearance
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.needed = max(layout.used) + 1
-        self.lines = array("I")
-        self.line = ""
-        self.labels: dict[str, int] = {}  # in order of appearance
+    def rows() -> Iterator[str]:
+        nonlocal line
+        for number, text in lines:
+            if number >= layout.first_line and not is_comment(text):
+                numbers.append(number)
+                yield _with_points(_delimited(line := text, layout), layout)
 
-    def read(self, file: Iterable[str]) -> Table:
-        layout, used = self.layout, self.layout.used
-        converters: dict[int | str, Callable[[str], float]] = {}
-        if layout.text_labels:
-            converters[used[-1]] = self._label_code
-        try:
-            values = np.loadtxt(
-                islice(self._rows(file), MAX_DATA_VALUES // len(used) + 1),
-                delimiter=_CELL_END,
-                comments=None,
-                converters=converters,
-                usecols=used,
-                ndmin=2,
-            )
-        except ValueError:
-            raise InputError(f"line {self.lines[-1]}, {self._fault()}") from None
-        check_value_count(values.size)
-        first = self._cells()[0]
-        if 0 not in used and first.lower().rstrip(":") in _SUMMARY_NAMES:
-            raise InputError(f"line {self.lines[-1]}, {shown(first)}, is no sample: delete it")
-        classes = None
-        if layout.text_labels:
-            classes = tuple(sorted(self.labels))
-            ranks = np.argsort([self.labels[name] for name in classes])
-            values[:, -1] = ranks[values[:, -1].astype(np.intp)]
-        names = layout.names and tuple(layout.names[at] for at in used)
-        return Table(values, used, names, classes, self.lines, by_name=layout.by_name)
-
-    def _rows(self, file: Iterable[str]) -> Iterator[str]:
-        layout, separator = self.layout, self.layout.separator
-        for number, line in filled_lines(file):
-            if number < layout.first_line or is_comment(line):
-                continue
-            self.line, line = line, trimmed(line)
-            self.lines.append(number)
-            if '"' in line or separator == " ":
-                row = _CELL_END.join(split(line, separator) if '"' in line else line.split())
-            else:
-                row = line.replace(separator, _CELL_END)
-            if not row or row.count(_CELL_END) != layout.width - 1:
-                cells = self._cells()
-                if len(cells) != layout.width or _CELL_END in line:
-                    raise ValueError("ragged row")
-                row = _CELL_END.join(cells)
-            yield row.translate(_SWAP_MARKS) if layout.decimal_mark == "," else row
-
-    def _cells(self) -> list[str]:
-        return padded(self.line, self.layout.separator, self.layout.width, self.needed)
-
-    def _label_code(self, cell: str) -> int:
-        name = (cell.translate(_SWAP_MARKS) if self.layout.decimal_mark == "," else cell).strip()
-        name = unicodedata.normalize("NFC", name)
-        if name not in self.labels and MISSING.fullmatch(name):
+    def label_code(cell: str) -> int:
+        name = unicodedata.normalize("NFC", _with_points(cell, layout).strip())  # swaps back
+        if name not in codes and MISSING.fullmatch(name):
             raise ValueError("missing label")
-        return self.labels.setdefault(name, len(self.labels))
+        return codes.setdefault(name, len(codes))
 
-    def _fault(self) -> str:
-        layout = self.layout
-        cells = self._cells()
-        if self.line.count('"') % 2:
-            return "a quote is left open: close it, or take the line break out of the cell"
-        if len(cells) != layout.width:
-            cause = "is empty" if len(cells) < layout.width else "is one too many"
+    converters: dict[Any, Any] = {used[-1]: label_code} if layout.text_labels else {}
+    limited = islice(rows(), MAX_DATA_VALUES // len(used) + 1)
+    try:
+        values = np.loadtxt(
+            limited,
+            delimiter=_CELL_END,
+            comments=None,
+            converters=converters,
+            usecols=used,
+            ndmin=2,
+        )
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"line {numbers[-1]}, {_fault(line, layout)}") from None
+    check_value_count(values.size)
+    first = split(line, layout.separator, layout.width)[0]
+    if 0 not in used and first.lower().rstrip(":") in _SUMMARY_NAMES:
+        raise InputError(f"line {numbers[-1]}, {shown(first)}, is no sample: delete it")
+    classes = tuple(sorted(codes))
+    if classes:
+        values[:, -1] = np.argsort([codes[name] for name in classes])[values[:, -1].astype(int)]
+    names = tuple(layout.names[at] for at in used if layout.names)
+    return Table(values, used, names, classes, numbers, by_name=layout.by_name).checked()
+
+
+def _delimited(line: str, layout: Layout) -> str:
+    """With `_CELL_END` between its cells. Plain lines, which are most, are not split."""
+    row = trimmed(line).replace(layout.separator, _CELL_END)
+    is_plain = layout.separator != " " and '"' not in line
+    if is_plain and row.count(_CELL_END) == layout.width - 1:
+        return row
+    cells = split(line, layout.separator, layout.width)
+    if len(cells) != layout.width or _CELL_END in line:
+        raise ValueError("ragged row")
+    return _CELL_END.join(cells)
+
+
+def _with_points(text: str, layout: Layout) -> str:
+    return text.translate(_SWAP_MARKS) if layout.decimal_mark == "," else text
+
+
+def _fault(line: str, layout: Layout) -> str:
+    cells, width = split(line, layout.separator, layout.width), layout.width
+    if line.count('"') % 2:
+        return "a quote is left open: close it, or take the line break out of the cell"
+    if len(cells) != width:
+        cause = (
+            f"{len(cells) + 1} is empty" if len(cells) < width else f"{width + 1} is one too many"
+        )
+        return f"column {cause}: give the row {width} values, or remove it"
+    for at in sorted(layout.used):
+        cell, column = cells[at], at + 1
+        found = f"column {column} is {shown(cell) if cell else 'empty'}"
+        if MISSING.fullmatch(cell):
+            return f"{found}: fill it in or remove the row"
+        is_number = NUMBER.fullmatch(cell) and "," not in _with_points(cell, layout)
+        if not is_number and not (layout.text_labels and at == layout.used[-1]):
             return (
-                f"column {min(len(cells), layout.width) + 1} {cause}: the row has {len(cells)} "
-                f"values and others have {layout.width}, so correct or remove it"
+                f"{found}, not a plain number such as -1234{layout.decimal_mark}5: correct it or, "
+                f"if the column is no input, give --ignore {column} or --label {column}"
             )
-        wrong_mark = "." if layout.decimal_mark == "," else ","
-        for column, cell in sorted((at + 1, cells[at]) for at in layout.used):
-            if MISSING.fullmatch(cell):
-                content = shown(cell) if cell else "empty"
-                return f"column {column} is {content}: fill it in or remove the row"
-            if layout.text_labels and column == layout.used[-1] + 1:
-                continue
-            if not NUMBER.fullmatch(cell):
-                return (
-                    f"column {column} is {shown(cell)}, not a plain number: correct it or, if "
-                    f"the column is no input, give --ignore {column} or --label {column}"
-                )
-            if wrong_mark in cell:
-                return (
-                    f"column {column} is {shown(cell)}, but the file marks decimals with "
-                    f"{layout.decimal_mark!r}: use that mark alone, and no thousands marks"
-                )
-        return f"{shown(trimmed(self.line))}, is not a row of numbers: correct or remove it"
+    return f"{shown(line.strip())}, is not a row of numbers: correct or remove it"

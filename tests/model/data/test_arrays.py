@@ -90,7 +90,7 @@ def test_text_labels_and_several_target_arrays(saved):
         ("plain.npz", {}, "no array"),
         ("plain.npz", {"x": X, "y": Y[1:]}, "do not match"),
         ("plain.npz", {"x": X.T, "y": Y}, "transpose"),
-        ("plain.npz", {"x": JOINED, "y": Y}, "gives 3 inputs"),
+        ("plain.npz", {"x": JOINED, "y": Y}, "3 columns, but the network takes 2 inputs"),
         ("plain.npz", {"x": X, "y": X}, "2 target columns"),
         ("plain.npz", {"x": X.astype(object)}, "pickles are never loaded"),
         ("plain.npz", {"x": X.astype(str)}, "holds text"),

@@ -7,6 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from neurofab.model.data.columns import ALL_COLUMNS
 from neurofab.model.data.dataset import read_data
+from neurofab.model.data.input_names import InputNames
 from neurofab.model.data.tables.table import read_text
 from neurofab.model.errors import InputError
 
@@ -82,7 +83,7 @@ def test_columns_without_names(saved, text):
 def test_numpy_text_is_read_exactly(tmp_path_factory, values, separator, header):
     path = tmp_path_factory.getbasetemp() / "saved.txt"
     np.savetxt(path, values, delimiter=separator, header=header)
-    assert np.array_equal(read_text(path, ALL_COLUMNS, None).values, values)
+    assert np.array_equal(read_text(path, ALL_COLUMNS, InputNames()).values, values)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_refusals(saved, content, cause):
 )
 def test_a_damaged_first_row_is_no_header(saved, header, row):
     with pytest.raises(InputError, match=f"line {1 + bool(header)}, column"):
-        read_text(saved(f"{header}{row}\n3,4,idle\n5,6,run\n"), ALL_COLUMNS, None)
+        read_text(saved(f"{header}{row}\n3,4,idle\n5,6,run\n"), ALL_COLUMNS, InputNames())
 
 
 def test_npy_is_mapped_and_not_copied(saved):
