@@ -48,7 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         return fail(error, BAD_INPUT)
     except OSError as error:
-        return fail(f"{error.filename}: {error.strerror}" if error.filename else error, BAD_INPUT)
+        path = error.filename2 or error.filename  # a failed move is named by its target
+        return fail(f"{path}: {error.strerror}" if path else error, BAD_INPUT)
     except KeyboardInterrupt:
         return fail("interrupted", INTERRUPTED)
     finally:

@@ -32,10 +32,7 @@ def head_departures(head: Head, lanes: int, arrivals: Codes) -> Codes:
 
 
 def head_unit(head: Head, lanes: int) -> "ArgmaxUnit | SoftmaxUnit":
-    if isinstance(head, Softmax):
-        return SoftmaxUnit(head, lanes)
-    assert isinstance(head, Argmax)
-    return ArgmaxUnit(head, lanes)
+    return SoftmaxUnit(head, lanes) if isinstance(head, Softmax) else ArgmaxUnit(head, lanes)
 
 
 def _larger(a: Value, b: Value) -> Value:
@@ -113,10 +110,7 @@ class SoftmaxUnit(wiring.Component):
 
     def __init__(self, head: Softmax, lanes: int) -> None:
         self._head, self._lanes = head, lanes
-        i, o = (
-            beat_stream(lanes, head.input.signed_width),
-            beat_stream(lanes, head.output.signed_width),
-        )
+        i, o = (beat_stream(lanes, each.signed_width) for each in (head.input, head.output))
         super().__init__({"i": In(i), "o": Out(o)})
 
     def elaborate(self, platform: Any) -> Module:

@@ -85,24 +85,15 @@ def _cuts(delays: list[float], latency: int) -> list[int]:
     return cuts
 
 
-class _Datapath:
-    """`build` yields after each of its steps, whose delays in ns are `delays`."""
-
-    delays: list[float]
-    result: Staged
-
-    def build(self, m: Module, pipe: Pipeline, x: Value) -> Iterator[None]:
-        raise NotImplementedError
-
-
-def _datapath(unit: Unit) -> _Datapath:
+def _datapath(unit: Unit) -> "_Segments | _Plan":
+    """Its `build` yields after each step, whose delays in ns are `delays`, and sets `result`."""
     if isinstance(unit, PlanUnit):
         return _Plan(unit)
     assert isinstance(unit, SegmentUnit)
     return _Segments(unit)
 
 
-class _Segments(_Datapath):
+class _Segments:
     """x -> |x| -> table -> offset + a row for each two position bits -> mirror, tails, ramp -> y"""
 
     def __init__(self, unit: SegmentUnit) -> None:
@@ -191,10 +182,8 @@ class _Segments(_Datapath):
         if len(digit) == 1:
             row, carry = Mux(digit, once, 0), Const(0, 1)
         else:
-            row, carry = (
-                Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once)),
-                digit == 0,
-            )
+            row = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
+            carry = digit == 0
         biased = resized(Cat(row[: width - 1], ~row[width - 1]), len(level))
         # A subtraction keeps `level` on the side of the carry chain that needs no second LUT.
         return (Cat(carry, level) - Cat(1, ~biased))[1:]
@@ -219,7 +208,7 @@ class _Segments(_Datapath):
         return (x.shift_left(unit.ramp_shift) + rest).shift_right(unit.guard)
 
 
-class _Plan(_Datapath):
+class _Plan:
     """x -> |x| -> pick a line -> shift and add -> mirror -> clip -> y"""
 
     def __init__(self, unit: PlanUnit) -> None:

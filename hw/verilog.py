@@ -63,9 +63,8 @@ def check_module_name(name: str) -> str:
 def module_name_for(text: str) -> str:
     """A name that is valid in Verilog and C and as a file name, made from any text."""
     name = "_".join(re.findall(r"[A-Za-z0-9]+", text)) or "mlp"
-    return (f"mlp_{name}" if name[0].isdigit() or name in _KEYWORDS else name)[:_MAX_NAME].strip(
-        "_"
-    )
+    prefix = "mlp_" if name[0].isdigit() or name in _KEYWORDS else ""
+    return (prefix + name)[:_MAX_NAME].strip("_")
 
 
 def plain_copies(sources: Sequence[Path], folder: Path) -> list[Path]:

@@ -1,7 +1,8 @@
 """Reading `manifest.json`, and the shape that every job may then rely on."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from inspect import isroutine
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def _inside(value: Any) -> bool:
 
 # A shape is a type, a test, None, a tuple of choices, a list of one shape, or a dict of keys.
 # `...` is a key that is absent, as in an older folder. Keys that are not listed may be anything.
-_LISTING = {"sources": [_inside], "files": [_inside]}
+_LISTING = {"format_version": _count, "sources": [_inside], "files": [_inside]}
 _PORT = {"lanes": _count, "lane_bits": _count, "formats": [str]}
 _CORE = {
     "top": str,
@@ -97,23 +98,17 @@ def read_listing(folder: Path) -> dict[str, Any]:
     """The manifest as stored, with only its lists of files checked: enough to build over it."""
     path = folder / MANIFEST
     if not path.is_file():
-        raise InputError(
-            f"{folder} is not a build folder, as it has no {MANIFEST}: run build first"
-        )
-
-    def foreign(cause: object) -> InputError:
-        return InputError(f"{path} is damaged or not neurofab's ({cause}): use another folder")
-
+        raise InputError(f"{folder} is not a build folder, as it has no {MANIFEST}: run build")
+    foreign = f"{path} is damaged or not neurofab's"
     try:
         manifest = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise foreign(error) from None
-    if _fault(manifest, {"format_version": _count}) is not None:
-        raise foreign("no valid format_version")
-    if (version := manifest["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{foreign} ({error}): use another folder") from None
+    version: Any = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if _count(version) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}: upgrade neurofab to open it")
-    if keys := _fault(manifest, _LISTING):
-        raise foreign(f"no valid {keys[0]}")
+    for key in _faults(manifest, _LISTING):
+        raise InputError(f"{foreign} (no valid {key or 'content'}): use another folder")
     return manifest
 
 
@@ -127,8 +122,8 @@ def migrated(listing: dict[str, Any]) -> dict[str, Any]:
 def damage(listing: dict[str, Any]) -> str | None:
     """The first key that is missing or of the wrong kind."""
     is_unit = UNIT in listing["files"]
-    if keys := _fault(listing, _CORE if is_unit else _NETWORK):
-        return ".".join(keys)
+    for key in _faults(listing, _CORE if is_unit else _NETWORK):
+        return key
     names = None if is_unit else listing["input_names"]
     return "input_names" if names and len(names) != len(listing["input"]["formats"]) else None
 
@@ -137,20 +132,16 @@ def damaged(folder: Path, key: str) -> InputError:
     return InputError(f"{folder / MANIFEST} has no valid {key}: build again")
 
 
-def _fault(value: Any, shape: Any) -> list[str] | None:
-    """The keys that lead to what does not have its shape, or None if all has."""
+def _faults(value: Any, shape: Any, *keys: str) -> Iterator[str]:
+    """The path of each part that does not have its shape, as in `arrays.0.rows`."""
     if isinstance(shape, tuple):
-        faults = [_fault(value, each) for each in shape]
-        return None if None in faults else max(filter(None, faults), key=len, default=[])
-    if isinstance(shape, dict) and isinstance(value, dict):
-        parts = [(key, value.get(key, ...), each) for key, each in shape.items()]
+        if all(list(_faults(value, each)) for each in shape):
+            yield from _faults(value, shape[-1], *keys)
+    elif isinstance(shape, dict) and isinstance(value, dict):
+        for key, wanted in shape.items():
+            yield from _faults(value.get(key, ...), wanted, *keys, key)
     elif isinstance(shape, list) and isinstance(value, list):
-        parts = [(str(at), each, shape[0]) for at, each in enumerate(value)]
-    elif isinstance(shape, type):
-        return None if type(value) is shape else []
-    else:
-        return None if (shape(value) if callable(shape) else value is shape) else []
-    for key, part, wanted in parts:
-        if (keys := _fault(part, wanted)) is not None:
-            return [key, *keys]
-    return None
+        for at, part in enumerate(value):
+            yield from _faults(part, shape[0], *keys, str(at))
+    elif not (shape(value) if isroutine(shape) else shape is type(value) or shape is value):
+        yield ".".join(keys)

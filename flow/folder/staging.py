@@ -58,7 +58,7 @@ class Staging:
         for name in new:
             self._check_place(name, earlier)
 
-        edited = self._edited(earlier, new) if earlier else []
+        edited = sorted(x for x in _names(earlier) if self._is_edited(x, earlier, new.get(x)))
         kept = next(p for n in count(1) if not os.path.lexists(p := self.target / f"kept-{n}"))
         moves = {self.target / name: kept / name for name in edited}
         if any(name.endswith(".core") for name in edited):
@@ -67,10 +67,8 @@ class Staging:
         moves |= {self.folder / name: self.target / name for name in (*new, MANIFEST)}
         stale = sorted(_names(earlier) - {*new, *edited, MANIFEST})
         move_together(moves, [self.target / name for name in stale])
-        if earlier and edited:
-            is_known = all(name in _recorded(earlier) for name in edited)
-            cause = "Edited since the last build" if is_known else "May hold edits of yours"
-            log.warning(f"{cause}, so moved to {kept}: {', '.join(edited)}")
+        if edited:
+            log.warning(f"May hold edits of yours, so moved to {kept}: {', '.join(edited)}")
         return manifest
 
     def earlier_manifest(self) -> dict[str, Any] | None:
@@ -78,25 +76,21 @@ class Staging:
         earlier = self._earlier()
         return now if earlier and not damage(now := migrated(earlier)) else None
 
-    def _earlier(self) -> dict[str, Any] | None:
-        return read_listing(self.target) if (self.target / MANIFEST).exists() else None
+    def _earlier(self) -> dict[str, Any]:
+        return read_listing(self.target) if (self.target / MANIFEST).exists() else {}
 
-    def _check_place(self, name: str, earlier: dict[str, Any] | None) -> None:
+    def _check_place(self, name: str, earlier: dict[str, Any]) -> None:
         existing = self.target / name
         if existing.is_dir() or (os.path.lexists(existing) and name not in _names(earlier)):
             raise InputError(f"{existing} was not written by a build: move it, or use another -o")
 
-    def _edited(self, earlier: dict[str, Any], new: dict[str, str]) -> list[str]:
-        """The earlier build's files that are neither as it wrote them nor as they will be."""
-
-        def is_edited(name: str) -> bool:
-            path = self.target / name
-            if path.is_symlink() or not path.is_file():
-                return path.is_symlink()
-            found = _own_digest(earlier) if name == MANIFEST else _digest(path)
-            return found not in (_recorded(earlier).get(name), new.get(name))
-
-        return sorted(filter(is_edited, _names(earlier)))
+    def _is_edited(self, name: str, earlier: dict[str, Any], new_digest: str | None) -> bool:
+        """Whether the earlier build's file is neither as it wrote it nor as it will be."""
+        path = self.target / name
+        if path.is_symlink() or not path.is_file():
+            return path.is_symlink()
+        found = _own_digest(earlier) if name == MANIFEST else _digest(path)
+        return found not in (_recorded(earlier).get(name), new_digest)
 
 
 @contextmanager
@@ -111,7 +105,7 @@ def staged(target: Path) -> Iterator[Staging]:
         yield Staging(target, folder)
 
 
-def _names(manifest: dict[str, Any] | None) -> set[str]:
+def _names(manifest: dict[str, Any]) -> set[str]:
     return {*manifest["files"], MANIFEST} if manifest else set()
 
 

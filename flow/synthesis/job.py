@@ -43,7 +43,8 @@ def synthesize_files(
     sources: Sequence[Path], top: str, target: str, route: bool = False, device: str | None = None
 ) -> Synthesis:
     family = family_named(target)
-    if device and (part := device_named(device)).family != target:
+    part = device_named(device or list(family.devices)[-1])
+    if part.family != target:
         raise InputError(f"{device} is not of that family: use --target {part.family}")
     router = family.router if route else None
     if route and not router:
@@ -62,10 +63,7 @@ def synthesize_files(
         ]
         run_tool("yosys", ["-q", "-p", "; ".join(script)], work)
         statistics = json.loads((work / "cells.json").read_bytes())
-        routing = None
-        if router:
-            part = device_named(device or router.default_device)
-            routing = route_netlist(work, top, router, part)
+        routing = router and route_netlist(work, top, router, part)
     by_type = statistics["design"]["num_cells_by_type"]
     cells = {cell: count for cell, count in by_type.items() if not cell.startswith("$")}
     resources = (family.luts, family.flip_flops, family.dsps, family.block_rams)

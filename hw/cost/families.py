@@ -20,7 +20,6 @@ class DspRule:
 @dataclass(frozen=True)
 class Router:
     program: str
-    default_device: str
     flip_flop: tuple[str, str, str]  # its cell, clock pin and data pin
     resources: Mapping[str, str]  # nextpnr's name for each
 
@@ -28,6 +27,7 @@ class Router:
 @dataclass(frozen=True, eq=False)
 class Family:
     # From the maker's tables: LUTs, DSPs, block RAMs, and nextpnr's arguments if it can be routed.
+    # The last is the one that is routed by default.
     devices: Mapping[str, tuple[int, int, int, str]]
 
     # How Yosys maps logic to the family, by its own rules and costs.
@@ -77,7 +77,6 @@ FAMILIES = {
         block_rams={"SB_RAM40_4K.*": 1},
         router=Router(
             "nextpnr-ice40",
-            "up5k",
             ("SB_DFF", "C", "D"),
             {"logic_cells": "ICESTORM_LC", "dsps": "ICESTORM_DSP", "block_rams": "ICESTORM_RAM"},
         ),
@@ -101,7 +100,6 @@ FAMILIES = {
         block_rams={"DP16KD|PDPW16KD": 1},
         router=Router(
             "nextpnr-ecp5",
-            "ecp5-85k",
             ("TRELLIS_FF", "CLK", "DI"),
             {
                 "luts": "TRELLIS_COMB",

@@ -3,10 +3,10 @@
 import faulthandler
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import PIPE, run
 from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
@@ -23,20 +23,13 @@ def read_in_child(read: Callable[..., Result], path: Path, *arguments: Any) -> R
     """`read(path, *arguments)`, within a time that grows with the file's size."""
     seconds = BASE_SECONDS + path.stat().st_size // _BYTES_PER_SECOND
     # The child imports from where this process does, and -P keeps the working folder out.
-    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({2 * seconds})"]
+    command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({seconds})"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))}
+    job = pickle.dumps((read, path, *arguments))
     with TemporaryFile() as answer:  # through a pipe, large arrays would be in memory three times
-        try:
-            child = subprocess.run(
-                command,
-                env=environment,
-                input=pickle.dumps((read, path, *arguments)),
-                stdout=answer,
-                stderr=subprocess.PIPE,
-                timeout=seconds,
-            )
-        except subprocess.TimeoutExpired:
-            raise InputError(f"the reader did not finish in {seconds} s: {_CURE}") from None
+        child = run(command, env=environment, input=job, stdout=answer, stderr=PIPE)
+        if b"Timeout (" in child.stderr:
+            raise InputError(f"the reader did not finish in {seconds} s: {_CURE}")
         if child.returncode:
             cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise InputError(f"the reader stopped ({cause or child.returncode}): {_CURE}")
@@ -48,7 +41,7 @@ def read_in_child(read: Callable[..., Result], path: Path, *arguments: Any) -> R
 
 
 def serve(seconds: int) -> None:
-    """The child's side. It ends itself after `seconds`, in case the parent was killed."""
+    """The child's side. It ends itself after `seconds`, even inside a library's own loop."""
     faulthandler.dump_traceback_later(seconds, exit=True)
     read, *arguments = pickle.load(sys.stdin.buffer)
     try:

@@ -16,24 +16,11 @@ MAX_PROBABILITY_BITS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Head:
-    """A function of all `classes` logits at once. It takes and gives one column per sample."""
+class Argmax:
+    """The index of the largest logit, and of the first one in a tie."""
 
     input: Format
     classes: int
-
-    @property
-    def outputs(self) -> tuple[Format, ...]:
-        raise NotImplementedError
-
-    def __call__(self, logits: Codes) -> Codes:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False)
-class Argmax(Head):
-    """The index of the largest logit, and of the first one in a tie."""
-
     output: Format
 
     @property
@@ -45,12 +32,14 @@ class Argmax(Head):
 
 
 @dataclass(frozen=True, eq=False)
-class Softmax(Head):
+class Softmax:
     """exp(logit - largest) by a unit, each divided by their sum and rounded.
 
     The unit is monotone and all share one divisor, so a smaller logit never ranks higher.
     """
 
+    input: Format
+    classes: int
     output: Format
     exponential: Unit  # of the distance below the largest logit: exactly 1 at 0
 
@@ -78,6 +67,9 @@ class Softmax(Head):
         return np.minimum(halves + 1 >> 1, self.output.max_code)
 
 
+Head = Argmax | Softmax  # a function of all `classes` logits, with one column for each sample
+
+
 def argmax_head(logit: Format, classes: int, output: Format | None = None) -> Argmax:
     if classes < 2:
         raise InputError("argmax needs two or more outputs: use --output values")
@@ -99,12 +91,9 @@ def softmax_head(logit: Format, classes: int, output: Format, ideal: bool = Fals
     bits = output.fraction + (classes - 2).bit_length() + 1 + coarser
     power = Format(False, 1, min(bits, MAX_UNIT_WIDTH - 1))
     # Far enough down that the power is 0 at the last code.
-    integer = max(
-        math.ceil(math.log2((power.fraction + 3) * math.log(2))) + (fraction < 2), 1 - fraction
-    )
-    return Softmax(
-        logit, classes, output, _exponential(Format(False, integer, fraction), power, ideal)
-    )
+    integer = math.ceil(math.log2((power.fraction + 3) * math.log(2))) + (fraction < 2)
+    distance = Format(False, max(integer, 1 - fraction), fraction)
+    return Softmax(logit, classes, output, _exponential(distance, power, ideal))
 
 
 @lru_cache(maxsize=32)

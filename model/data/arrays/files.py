@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ...errors import InputError
@@ -79,13 +80,11 @@ def _numpy_array(name: str, shape: Any, dtype: np.dtype[Any], read: Any) -> Stor
 
 
 def _list_npy(path: Path) -> list[Stored]:
-    values = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    values = np.asarray(npy.open_memmap(path, mode="r"))
     return [_numpy_array("", values.shape, values.dtype, lambda: values)]
 
 
 def _list_npz(path: Path) -> list[Stored]:
-    npy = np.lib.format
-
     def read(member: str) -> NDArray[Any]:
         with zipfile.ZipFile(path) as archive, open_member(archive, member) as file:
             values = npy.read_array(file, allow_pickle=False)
@@ -128,11 +127,7 @@ def _list_mat(path: Path) -> list[Stored]:
         with open(path, "rb") as file:
             found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
     # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
-    return [
-        _matlab_array(name, shape, kind, read)
-        for name, shape, kind in found
-        if not name.startswith("__")
-    ]
+    return [_matlab_array(*each, read) for each in found if not each[0].startswith("__")]
 
 
 def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:

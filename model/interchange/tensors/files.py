@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from ...data.arrays.files import list_arrays, load_array
 from ...errors import InputError
 from ...files.parsing import parsing
@@ -11,26 +9,19 @@ from ...files.reading import shown
 from ...network import Layer
 from .names import arrange
 
-_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_FLOATS = {"F64", "F32", "F16", "BF16"}
 
 
 def read_safetensors(path: Path) -> list[Layer]:
+    import ml_dtypes  # noqa: F401 (it teaches numpy bfloat16)
     import safetensors
 
-    with parsing("a safetensors file"):
-        with safetensors.safe_open(path, "numpy") as file:
-            headers = {name: file.get_slice(name) for name in file.keys()}
-            shapes = {name: tuple(header.get_shape()) for name, header in headers.items()}
-            kinds = {name: header.get_dtype() for name, header in headers.items()}
-        plan = arrange(shapes)
-        for name, kind in kinds.items():
-            _require_floats(name, kind, kind in _FLOATS)
-        arrays = {}
-        for name, tensor in safetensors.deserialize(path.read_bytes()):  # numpy has no bfloat16
-            array = np.frombuffer(tensor["data"], _FLOATS[kinds[name]]).reshape(shapes[name])
-            if kinds[name] == "BF16":  # the upper half of a float32
-                array = (array.astype(np.uint32) << 16).view(np.float32)
-            arrays[name] = array
+    with parsing("a safetensors file"), safetensors.safe_open(path, "numpy") as file:
+        headers = {name: file.get_slice(name) for name in file.keys()}
+        plan = arrange({name: tuple(header.get_shape()) for name, header in headers.items()})
+        for name, header in headers.items():
+            _require_floats(name, header.get_dtype(), header.get_dtype() in _FLOATS)
+        arrays = {name: file.get_tensor(name) for name in headers}
         return [each.layer(arrays) for each in plan]
 
 
