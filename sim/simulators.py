@@ -21,15 +21,10 @@ SIMULATORS = ("icarus", "verilator")
 _PACKAGES = {"icarus": ("iverilog >=12", "50 MB"), "verilator": ("verilator >=5.036", "1.2 GB")}
 _OLDEST_VERILATOR = (5, 36)  # that cocotb works with
 # conda-forge has no Icarus for Apple Silicon, ARM Linux or Windows.
-_INSTALL = {
-    ("icarus", "Darwin"): ["brew install icarus-verilog"],
-    ("icarus", "Linux"): [
-        "sudo apt install iverilog",
-        "sudo dnf install iverilog",
-        "sudo pacman -S iverilog",
-    ],
-    ("icarus", "Windows"): ["choco install iverilog", "scoop install iverilog"],
-    ("verilator", "Darwin"): ["brew install verilator"],  # Linux's own are often too old
+_INSTALL_ICARUS = {
+    "Darwin": ["brew install icarus-verilog"],
+    "Linux": ["sudo apt install iverilog", "sudo dnf install iverilog", "sudo pacman -S iverilog"],
+    "Windows": ["choco install iverilog", "scoop install iverilog"],
 }
 
 
@@ -69,18 +64,11 @@ def _is_on_path(simulator: str) -> bool:
     return version_of("verilator", "--version") >= _OLDEST_VERILATOR
 
 
-def _install_command(simulator: str) -> str | None:
-    """For the package manager that is here, else the usual one of the platform."""
-    commands = _INSTALL.get((simulator, platform.system()), [])
-    present = [each for each in commands if shutil.which(each.removeprefix("sudo ").split()[0])]
-    return next(iter(present or commands), None)
-
-
 def _fetch(simulator: str, prefix: Path) -> None:
     spec, size = _PACKAGES[simulator]
-    command = _install_command(simulator)
-    how = f"with `{command}`" if command else "and put it on PATH"
-    cure = f"install {spec.partition(' ')[0] if command else spec} {how}, or build with --no-sim"
+    commands = _INSTALL_ICARUS.get(platform.system(), []) if simulator == "icarus" else []
+    how = " or ".join(f"run `{each}`" for each in commands) or f"put {spec} on PATH"
+    cure = f"{how}, or build with --no-sim"
     if os.environ.get("NEUROFAB_NO_DOWNLOAD", "0") not in ("", "0"):
         raise InputError(f"no {simulator} on PATH, and NEUROFAB_NO_DOWNLOAD is set: {cure}")
     # A warning, so that library users see the download too.

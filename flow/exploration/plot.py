@@ -33,14 +33,12 @@ def front_plot(
 
         if beaten:
             axes.scatter(*places(beaten), s=8, color=_GREY, label="off the front (estimated)")
-        for arch, marker in _MARKERS.items():
-            for exceeds in (False, True):
-                some = [x for x in front if x.arch == arch and bool(x.exceeds) == exceeds]
-                if some:
-                    edges = colours.to_rgba(np.array([x.sqnr_db for x in some]))
-                    label = arch + ", past a limit" * exceeds
-                    style = {"edgecolors": edges, "facecolors": "none" if exceeds else edges}
-                    axes.scatter(*places(some), marker=marker, label=label, **style)
+        for arch, exceeds in sorted({(x.arch, bool(x.exceeds)) for x in front}):
+            some = [x for x in front if x.arch == arch and bool(x.exceeds) == exceeds]
+            edges = colours.to_rgba(np.array([x.sqnr_db for x in some]))
+            label = arch + ", past a limit" * exceeds
+            style = {"edgecolors": edges, "facecolors": "none" if exceeds else edges}
+            axes.scatter(*places(some), marker=_MARKERS[arch], label=label, **style)
         limit = {"color": LIMIT_COLOUR, "linewidth": 1}
         if device:
             axes.axhline(getattr(device, cells), linestyle="--", label=device.name, **limit)

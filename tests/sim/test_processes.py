@@ -125,23 +125,21 @@ def test_other_projects_settings_change_nothing(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("system", "manager", "command"),
+    ("system", "command"),
     [
-        ("Darwin", None, "brew install icarus-verilog"),
-        ("Windows", None, "choco install iverilog"),
-        ("Linux", None, "sudo apt install iverilog"),
-        ("Linux", "dnf", "sudo dnf install iverilog"),
+        ("Darwin", "brew install icarus-verilog"),
+        ("Windows", "choco install iverilog"),
+        ("Linux", "sudo apt install iverilog"),
+        ("Linux", "sudo dnf install iverilog"),
     ],
 )
-def test_a_failed_fetch_gives_the_platforms_command(
-    folder, tmp_path, monkeypatch, system, manager, command
-):
+def test_a_failed_fetch_gives_the_platforms_command(folder, tmp_path, monkeypatch, system, command):
     async def no_build(*_, **__):
         raise RuntimeError("No candidates were found")
 
     monkeypatch.setattr("rattler.solve", no_build)
     monkeypatch.setattr(platform, "system", lambda: system)
-    monkeypatch.setattr(shutil, "which", lambda name: name if name == manager else None)
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("NEUROFAB_CACHE", str(tmp_path))
     monkeypatch.delenv("NEUROFAB_NO_DOWNLOAD", raising=False)
     with pytest.raises(InputError, match=f"No candidates.*`{command}`"):

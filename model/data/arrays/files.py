@@ -126,8 +126,9 @@ def _list_mat(path: Path) -> list[Stored]:
     except TypeError:  # a table or a date has no shape, which fails the whole list
         with open(path, "rb") as file:
             found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
+    arrays = [_matlab_array(name, shape, kind, read) for name, shape, kind in found]
     # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
-    return [_matlab_array(*each, read) for each in found if not each[0].startswith("__")]
+    return [each for each in arrays if not each.name.startswith("__")]
 
 
 def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
