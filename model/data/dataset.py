@@ -24,7 +24,10 @@ _MAX_CLASSES = 1 << 31
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One row of `x` for each sample, with its class index, its wanted outputs or neither."""
+    """One row of `x` for each sample, with its class index, its wanted outputs or neither.
+
+    Where `x` is (sequences, steps, inputs), the answers have a row for each step, in that order.
+    """
 
     x: Floats
     labels: Codes | None = None
@@ -40,6 +43,7 @@ def read_data(
     *,
     names: Sequence[str] | None = None,
     needs_answers: bool = True,
+    sequences: bool = False,
 ) -> Dataset:
     """Read rows of `inputs` values, each followed by nothing, one label or `outputs` targets.
 
@@ -49,6 +53,9 @@ def read_data(
 
     Where the header has the inputs' `names`, all may stand anywhere, and unless `needs_answers`
     only the inputs are read.
+
+    An array of shape (sequences, steps, inputs) keeps that shape for a model that takes `sequences`
+    step by step. Otherwise each sequence becomes one row.
     """
     if names and len(names) != inputs:
         raise InputError(f"there are {len(names)} names for {inputs} inputs: give one for each")
@@ -69,15 +76,16 @@ def read_data(
                 )
             return Dataset(cases.table.values[:, :inputs], targets=cases.table.values[:, inputs:])
         if path.suffix.lower() in ARRAY_SUFFIXES:
-            table, answers = read_arrays(path, inputs, outputs, columns)
+            table, answers, is_lone = read_arrays(path, inputs, outputs, columns, sequences)
         else:
-            table, answers = read_text(path, columns, known), None
-        if answers is None:
+            table, answers, is_lone = read_text(path, columns, known), None, True
+        if is_lone:
             table, answers = _split(table, inputs, outputs, len(columns.answers))
         if table.width != inputs:
             raise _wrong_width(table, [inputs], f"{inputs} inputs beside the answers")
         labels, targets = _answers(answers, outputs, columns) if answers else (None, None)
-        return Dataset(table.values, labels, targets, table.names or None)
+        x = table.values.reshape(-1, table.steps, inputs) if table.steps else table.values
+        return Dataset(x, labels, targets, table.names or None)
 
 
 def _split(

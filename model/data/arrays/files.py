@@ -5,7 +5,7 @@ import math
 import zipfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,9 @@ class Stored:
     def __str__(self) -> str:
         shape = " x ".join(map(str, self.shape))
         return f"{shown(self.name) if self.name else 'the array'} ({shape or 'no shape'})"
+
+    def reshaped(self, *shape: int) -> "Stored":
+        return replace(self, shape=shape, read=lambda: self.read().reshape(shape))
 
     def require_readable(self) -> None:
         if self.unreadable:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ from ...errors import InputError
 from ...files.child import read_in_child
 from ...files.reading import shortened, shown
 from ...progress import log
-from ..columns import ALL_COLUMNS, Column, Columns, is_number, matches
+from ..columns import ALL_COLUMNS, Column, Columns, is_number, listed, matches
 from ..tables.table import Table, check_value_count
 from .files import Stored, list_arrays, load_array
+from .sequences import is_per_step, one_row_per_sequence, one_row_per_step
 
 _INPUT_WORDS = {"x", "input", "inputs", "features", "data"}
 _ANSWER_WORDS = {"y", "label", "labels", "target", "targets", "output", "outputs"}
@@ -21,20 +23,26 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")  # of x_test, XTest or i
 
 
 def read_arrays(
-    path: Path, inputs: int, outputs: int | None, columns: Columns
-) -> tuple[Table, Table | None]:
-    """A lone matrix, or the inputs and their answers. A number in `columns` is a column's."""
-    if path.suffix.lower() != ".mat":
-        return _read_tables(path, inputs, outputs, columns)
-    table, answers = read_in_child(_read_tables, path, inputs, outputs, columns)
-    if table.turned:
+    path: Path, inputs: int, outputs: int | None, columns: Columns, sequences: bool
+) -> tuple[Table, Table | None, bool]:
+    """The inputs, their answers, and whether the first is a lone matrix that may hold both.
+
+    A number in `columns` is a column's.
+    """
+    read = partial(read_in_child, _read_tables) if path.suffix.lower() == ".mat" else _read_tables
+    table, answers, left_out = read(path, inputs, outputs, columns, sequences)
+    # Logged here, as a child process has no way to the user.
+    if table.turned and path.suffix.lower() == ".mat":
         log.info(f"Reading each column of {shown(str(table.array))} as a sample")
-    return table, answers
+    if left_out:
+        log.warning(f"Not reading {listed(left_out)}: it has one answer for a sequence, not a step")
+    return table, answers, not (answers or left_out)
 
 
 def _read_tables(
-    path: Path, inputs: int, outputs: int | None, columns: Columns
-) -> tuple[Table, Table | None]:
+    path: Path, inputs: int, outputs: int | None, columns: Columns, sequences: bool
+) -> tuple[Table, Table | None, list[str]]:
+    """With the names of the answers that are left out."""
     arrays = list_arrays(path)
     ignored_columns = tuple(filter(is_number, columns.ignore))
     ignored = [_find(each, arrays) for each in columns.ignore if not is_number(each)]
@@ -50,12 +58,19 @@ def _read_tables(
     further = {0} if answers else {0, 1, outputs or 1}
     further = {len(numbered.answers)} if numbered.answers else further
     widths = {inputs + len(numbered.ignore) + each for each in further}
-    if path.suffix.lower() == ".mat":
+    steps, turned, left_out = 0, False, []
+    if len(matrix.shape) == 3 and sequences:
+        left_out = [x.name for x in answers if not is_per_step(x, matrix, outputs, columns)]
+        answers = [one_row_per_step(each) for each in answers if each.name not in left_out]
+        steps, matrix = matrix.shape[1], one_row_per_step(matrix)
+    elif len(matrix.shape) == 3:
+        matrix = one_row_per_sequence(matrix, inputs)
+    elif path.suffix.lower() == ".mat":
         turned = _has_samples_in_columns(matrix, answers, widths)
     else:
         turned = not answers and not numbered and matrix.shape in ((inputs,), (inputs, 1))
-    table = _table(path, matrix, turned, numbered)
-    parts = [_table(path, each, _is_turned(each, len(table.values), turned)) for each in answers]
+    table = _table(path, matrix, turned, steps, numbered)
+    parts = [_table(path, x, _is_turned(x, len(table.values), turned), steps) for x in answers]
     for stored, part in zip([matrix, *answers], [table, *parts], strict=True):
         if part.classes and (part is table or columns.targets or part.width > 1):
             raise InputError(f"{stored} holds text: save numbers, as only labels may be text")
@@ -63,9 +78,9 @@ def _read_tables(
             cure = "give each a row for each sample, or transpose the first"
             raise InputError(f"{matrix} and {stored} do not match: {cure}")
     if len(parts) < 2:
-        return table, parts[0] if parts else None
+        return table, parts[0] if parts else None, left_out
     values = np.hstack([part.values for part in parts])
-    return table, Table(values, range(values.shape[1]))
+    return table, Table(values, range(values.shape[1])), left_out
 
 
 def _listed(arrays: list[Stored]) -> str:
@@ -130,7 +145,9 @@ def _has_samples_in_columns(matrix: Stored, answers: list[Stored], widths: set[i
     return fits(1)
 
 
-def _table(path: Path, stored: Stored, turned: bool, columns: Columns = ALL_COLUMNS) -> Table:
+def _table(
+    path: Path, stored: Stored, turned: bool, steps: int, columns: Columns = ALL_COLUMNS
+) -> Table:
     values, classes = load_array(path, stored), ()
     if values.dtype.kind in "SU":
         texts, values = np.unique(values, return_inverse=True)
@@ -142,4 +159,5 @@ def _table(path: Path, stored: Stored, turned: bool, columns: Columns = ALL_COLU
     if values.dtype not in (np.float32, np.float64):
         with np.errstate(invalid="ignore", over="ignore"):  # reported below, with the place
             values = values.astype(np.float64)
-    return Table(values, used, classes=classes, array=stored.name, turned=turned).checked()
+    table = Table(values, used, classes=classes, array=stored.name, turned=turned, steps=steps)
+    return table.checked()

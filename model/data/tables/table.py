@@ -38,6 +38,7 @@ class Table:
     lines: Sequence[int] | None = None  # each row's line in a text file
     array: str | None = None  # the name, in a file of several
     turned: bool = False  # the file has a column to a sample
+    steps: int = 0  # in each sequence, where the file has several
     by_name: bool = False  # the inputs come first, and any other column is an answer
 
     @property
@@ -49,6 +50,9 @@ class Table:
         row, column = row + 1 if self.lines is None else self.lines[row], self.positions[column] + 1
         row, column = (column, row) if self.turned else (row, column)
         array = f"{shown(self.array)}, " if self.array else ""
+        if self.steps:
+            sequence, step = divmod(row - 1, self.steps)
+            return f"{array}sequence {sequence + 1}, step {step + 1}, column {column}"
         return f"{array}{'row' if self.lines is None else 'line'} {row}, column {column}"
 
     def part(self, start: int, stop: int | None = None) -> "Table":
