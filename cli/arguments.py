@@ -59,7 +59,7 @@ def make_parser(words: Collection[str]) -> argparse.ArgumentParser:
     """Only a command that is among the `words` gets its arguments."""
     parser = _Parser(
         prog="neurofab",
-        description="A trained multilayer perceptron in, verified fixed-point Verilog out.",
+        description="A small neural network in, verified fixed-point Verilog out.",
         epilog="Exit status: 0 done, 1 a check failed, 2 bad input or a missing tool.",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -77,6 +77,13 @@ def _model(parser: Any, what: str = "a model file, or a folder of uz_nn CSV file
     parser.add_argument(
         "--activations", metavar="A,A,...", help="one per layer, for a model that stores none"
     )
+
+
+def _timed_model(parser: Any, *what: str) -> None:
+    _model(parser, *what)
+    add = parser.add_argument_group("time (a row of data is then one step)").add_argument
+    add("--stream", action="store_true", help="run a model of fixed length on an endless stream")
+    add("--window", type=int, metavar="N", help="give a flat model the last N steps")
 
 
 def _data(parser: Any, required: bool = True) -> None:
@@ -131,7 +138,7 @@ def _options(parser: Any, without: Collection[str] = ()) -> None:
 
 
 def _build(parser: Any) -> None:
-    _model(parser)
+    _timed_model(parser)
     _data(parser, required=False)
     _destination(parser)
     _options(parser)
@@ -139,7 +146,7 @@ def _build(parser: Any) -> None:
 
 
 def _explore(parser: Any) -> None:
-    _model(parser)
+    _timed_model(parser)
     _data(parser)
     _destination(parser, "build/TOP-explore")
     add = parser.add_argument_group("sweep").add_argument
@@ -150,7 +157,7 @@ def _explore(parser: Any) -> None:
     add("--device", metavar="PART", help="mark what fits this FPGA, as in up5k or ecp5-25k")
     add("--max-latency", type=int, metavar="CYCLES", help="mark what is this fast")
     add("--synth", action="store_true", help="measure the front's cells with Yosys")
-    swept = ("sqnr", "bits", "arch", "multipliers", "device")
+    swept = ("sqnr", "bits", "arch", "multipliers", "device", "max_latency")
     _options(parser, without=(*swept, "max_error", "max_accuracy_drop", "interval"))
     add = parser.add_argument_group("workers").add_argument
     add("--jobs", type=int, metavar="N", help="local processes (default: one per core)")
@@ -165,7 +172,7 @@ def _reload(parser: Any) -> None:
 
 
 def _predict(parser: Any) -> None:
-    _model(parser, "a model (float outputs) or a build folder (bit-accurate ones)")
+    _timed_model(parser, "a model (float outputs) or a build folder (bit-accurate ones)")
     _data(parser)
     parser.add_argument("-o", dest="out", metavar="OUT.csv", required=True)
     parser.add_argument(
@@ -224,7 +231,7 @@ def _train(parser: Any) -> None:
 
 _COMMANDS = {
     "train": ("train a network by backpropagation", _train),
-    "inspect": ("show a model as it was read", _model),
+    "inspect": ("show a model as it was read", _timed_model),
     "build": ("quantise, write Verilog, simulate it and compare with float", _build),
     "explore": ("sweep accuracy, architecture and multipliers", _explore),
     "predict": ("run a model or a build on data", _predict),

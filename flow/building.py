@@ -17,6 +17,7 @@ from ..model.quantizer.quantize import quantize_as, reference_network
 from .delivery import Build, deliver
 from .fitting import Fit, fit
 from .folder.build_folder import interface_entries
+from .folder.image_layout import LAYOUT, save_layout
 from .folder.staging import staged
 from .hardware import design_for, write_image
 from .inputs import Data, open_data
@@ -31,6 +32,8 @@ def build(
     *,
     name: str | None = None,
     activations: Activations = None,
+    stream: bool = False,
+    window: int | None = None,
     label: Column | None = None,
     targets: ColumnList = None,
     ignore: ColumnList = None,
@@ -48,11 +51,11 @@ def build(
     if data is None:
         columns.refuse("there is no --data")
     top = default_name(model) if name is None else check_module_name(name)
-    network = load(model, activations)
+    network = load(model, activations, stream=stream, window=window)
     check_architecture(options.arch, network.sizes)
-    dataset = None if data is None else open_data(data, network.sizes, columns)
+    dataset = None if data is None else open_data(data, network.wiring, columns)
     with staged(Path("build", top) if out is None else Path(out)) as staging:
-        log.info(f"Quantising a {'-'.join(map(str, network.sizes))} network")
+        log.info(f"Quantising a {network.wiring} network")
         result = fit_options(network, dataset, options)
 
         log.info("Writing Verilog")
@@ -65,9 +68,12 @@ def build(
             staging.write(path, text)
         if options.reloadable:
             write_image(staging, top, design.image(result.fixed))
+            save_layout(staging.path(LAYOUT), design.tables)
         manifest = {
             "sources": [source],
             **interface_entries(design.interface),
+            "reading": {"stream": stream, "window": window},
+            "image_layout": "stored",
             "arch": options.arch,
             "bus": options.bus,
             "arrays": [asdict(array.shape) for array in design.plan.arrays],

@@ -10,6 +10,7 @@ from ..model.accuracy import Comparison
 from ..model.progress import log
 from ..model.quantizer.promise.target import Target
 from ..model.storage import save
+from ..model.traversal import some_rows
 from ..sim.verify import Verification
 from .fitting import Fit
 from .folder.build_folder import FIXED, FLOAT, ROWS, BuildFolder
@@ -37,10 +38,10 @@ def deliver(
     simulation: dict[str, Any] | None,
 ) -> Build:
     """`manifest` describes the hardware, which is staged already. None skips the simulation."""
-    kept = int(np.clip(_KEPT_VALUES // result.fixed.sizes[0], 100, 2000))
+    kept = int(np.clip(_KEPT_VALUES // result.fixed.ports[0], 100, 2000))
     save(staging.path(FIXED), result.fixed)
     save(staging.path(FLOAT), result.reference)
-    np.save(staging.path(ROWS), result.rows[:: -(-len(result.rows) // kept)])
+    np.save(staging.path(ROWS), some_rows(result.fixed.wiring, result.rows, kept))
     comparison = result.comparison
     accuracy = {
         "target": target and asdict(target),

@@ -12,9 +12,11 @@ from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import InputError
 from ..model.fixed import FixedNetwork
 from ..model.interchange.loading import Activations, Model, load
-from ..model.network import row_blocks
+from ..model.layers import Elementwise
 from ..model.progress import progress_bar
+from ..model.traversal import by_vector, row_blocks
 from ..model.units.heads import Argmax
+from ..model.wiring import Wiring
 from .folder.build_folder import BuildFolder, is_build_folder
 from .folder.replacement import replacing, replacing_all
 from .inputs import Data, open_data
@@ -33,6 +35,8 @@ def predict(
     *,
     layers: str | Path | None = None,
     activations: Activations = None,
+    stream: bool = False,
+    window: int | None = None,
     label: Column | None = None,
     targets: ColumnList = None,
     ignore: ColumnList = None,
@@ -40,27 +44,42 @@ def predict(
     """Float outputs for a model, bit-accurate ones for a build folder. `out` gets them as CSV.
 
     The folder `layers` gets a build's codes as well: `input.csv`, `layer1.csv` and so on.
+    With state, each has a row for each step, one sequence after another.
     """
     columns = Columns.of(label, targets, ignore)
     sources = [Path(each) for each in (model, data) if isinstance(each, str | Path)]
     _keep_apart([Path(out)] if out else [], sources)
-    if isinstance(model, str | Path) and is_build_folder(model):
-        built = BuildFolder(model)
+    if built := _built(model, stream, window):
         fixed, names = built.fixed, built.input_names
-        rows = open_data(data, fixed.sizes, columns, names=names, needs_answers=False).x
+        rows = open_data(data, fixed.wiring, columns, names=names, needs_answers=False).x
         outputs, overflow = fixed.run(rows)
         if layers:
             _write_codes(fixed, rows, Path(layers), sources)
         outputs = outputs.astype(np.int64) if isinstance(fixed.head, Argmax) else outputs
-        result = Prediction(outputs, int(overflow.sum()))
+        overflowed = int(overflow.sum())
     elif layers:
         raise InputError("a float model has no codes: give a build folder with --layers")
     else:
-        network = load(model, activations)
-        result = Prediction(network.predict(open_data(data, network.sizes, columns).x), None)
+        network = load(model, activations, stream=stream, window=window)
+        outputs = network.predict(open_data(data, network.wiring, columns).x)
+        outputs, overflowed = (
+            outputs.astype(np.int64) if network.ending == "argmax" else outputs,
+            None,
+        )
+    outputs = outputs.reshape(-1, outputs.shape[-1])
     if out:
-        write_csv(Path(out), result.outputs)
-    return result
+        write_csv(Path(out), outputs)
+    return Prediction(outputs, overflowed)
+
+
+def _built(model: Model, stream: bool, window: int | None) -> BuildFolder | None:
+    """The build, if the model is one. Its steps are as it was built."""
+    if not (isinstance(model, str | Path) and is_build_folder(model)):
+        return None
+    built = BuildFolder(model)
+    if (stream and not built.manifest["stateful"]) or window not in (None, built.reading["window"]):
+        raise InputError(f"{model} was not built with that --stream or --window: build it again")
+    return built
 
 
 def write_csv(path: Path, table: Floats) -> None:
@@ -87,9 +106,12 @@ def _write_codes(fixed: FixedNetwork, rows: Floats, folder: Path, sources: list[
     _keep_apart(paths, sources)
     with replacing_all(paths) as scratches, ExitStack() as stack:
         files = [stack.enter_context(open(each, "w", newline="\n")) for each in scratches]
-        for _, stages in fixed.traces(rows):
-            for file, stage in zip(files, stages, strict=False):
-                file.write(_csv_lines(stage.codes.T.astype(np.int64)))
+        for sequence in rows if rows.ndim == 3 else [rows]:
+            for batch, stages in fixed.traces(sequence):
+                for file, stage in zip(files, stages, strict=False):
+                    codes = stage.codes.T.astype(np.int64)
+                    codes = by_vector(codes, batch) if fixed.wiring.steps > 1 else codes
+                    file.write(_csv_lines(codes))
 
 
 def compare(
@@ -103,7 +125,7 @@ def compare(
     """The build's float network beside its fixed one."""
     built = BuildFolder(folder)
     columns = Columns.of(label, targets, ignore)
-    rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
+    rows = open_data(data, built.fixed.wiring, columns, names=built.input_names)
     classifies = bool(built.target and built.target.classifies)
     return accuracy.compare(
         built.network, built.fixed, rows.x, rows.labels, rows.targets, classifies
@@ -117,6 +139,7 @@ class LayerSummary:
     activation: str
     largest_weight: float
     largest_bias: float
+    kind: str  # "dense" or "elementwise"
 
 
 @dataclass(frozen=True)
@@ -127,22 +150,33 @@ class Summary:
     macs: int
     softmax: bool
     layers: list[LayerSummary]
+    ending: str | None
+    stateful: bool
+    wiring: Wiring
 
 
-def inspect(model: Model, *, activations: Activations = None) -> Summary:
+def inspect(
+    model: Model,
+    *,
+    activations: Activations = None,
+    stream: bool = False,
+    window: int | None = None,
+) -> Summary:
     """The network as it was read. For a build folder, that is its float network."""
-    is_built = isinstance(model, str | Path) and is_build_folder(model)
-    network = BuildFolder(str(model)).network if is_built else load(model, activations)
+    built = _built(model, stream, window)
+    network = built.network if built else load(model, activations, stream=stream, window=window)
     layers = [
         LayerSummary(
-            len(layer.weights),
+            layer.input_count,
             len(layer.bias),
             str(layer.activation),
             float(np.abs(layer.weights).max()),
             float(np.abs(layer.bias).max()),
+            "elementwise" if isinstance(layer, Elementwise) else "dense",
         )
         for layer in network.layers
     ]
-    macs = sum(layer.weights.size for layer in network.layers)
-    sizes = network.sizes
-    return Summary(sizes[0], sizes[-1], network.parameter_count, macs, network.softmax, layers)
+    wiring, counts = network.wiring, (network.parameter_count, network.macs)
+    return Summary(
+        *network.ports, *counts, network.softmax, layers, network.ending, wiring.stateful, wiring
+    )

@@ -4,11 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from ..hw.bus.axi_lite import BUS_LATENCY
 from ..hw.cost.devices import Device, misfit
 from ..hw.cost.estimate import estimate
 from ..hw.design import Design
 from ..hw.folded.plan import Plan
-from ..hw.folded.planner import DEFAULT_MULTIPLIERS, plan_folded, plan_for_interval
+from ..hw.folded.planner import (
+    DEFAULT_MULTIPLIERS,
+    MAX_MULTIPLIERS,
+    plan_folded,
+    plan_for_interval,
+    plan_for_latency,
+)
 from ..hw.unrolled.plan import DEFAULT_CLOCK_MHZ, UnrolledPlan, plan_unrolled
 from ..model.errors import CheckFailed
 from ..model.fixed import FixedNetwork
@@ -24,8 +31,13 @@ def design_for(fixed: FixedNetwork, top: str, options: BuildOptions) -> Design:
     device = options.part
     if options.arch == "unrolled":
         plan = plan_unrolled(fixed, DEFAULT_CLOCK_MHZ if options.clock is None else options.clock)
-    elif options.interval is not None:
-        plan = plan_for_interval(fixed, options.interval, **ports)
+        if options.max_latency and plan.timing.latency > options.max_latency:
+            raise CheckFailed(
+                f"the core takes {plan.timing.latency} cycles, over {options.max_latency}: "
+                "allow more, or lower --clock for fewer and longer stages"
+            )
+    elif options.interval is not None or options.max_latency is not None:
+        plan = _plan_in_time(fixed, options, ports)
     else:
         budget = DEFAULT_MULTIPLIERS if options.multipliers is None else options.multipliers
         plan = plan_folded(fixed, min(budget, device.dsps) if device else budget, **ports)
@@ -35,6 +47,19 @@ def design_for(fixed: FixedNetwork, top: str, options: BuildOptions) -> Design:
     if device and (cause := _misfit(plan, device)):
         raise CheckFailed(cause)
     return Design(top, plan, through_registers, salt=repr(options.scaling))
+
+
+def _plan_in_time(fixed: FixedNetwork, options: BuildOptions, ports: dict[str, Any]) -> Plan:
+    interval, latency = options.interval, options.max_latency
+    plan = None if interval is None else plan_for_interval(fixed, interval, **ports)
+    if plan and plan.timing.latency <= (latency or np.inf):
+        return plan
+    assert latency
+    most = MAX_MULTIPLIERS if options.multipliers is None else options.multipliers
+    added = BUS_LATENCY * (options.bus == "axi-lite")
+    return plan_for_latency(
+        fixed, latency, **ports, multipliers=most, interval=interval, added=added
+    )
 
 
 def _misfit(plan: Plan | UnrolledPlan, device: Device) -> str | None:

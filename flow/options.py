@@ -21,6 +21,7 @@ class BuildOptions(QuantizeOptions):
     output_offset: ArrayLike = option(PORTS, "V,...", "is then added to them", 0.0)
     multipliers: int | None = option(HARDWARE, "N", "at most this many (default 8)")
     interval: int | None = option(HARDWARE, "CYCLES", "the fewest multipliers for this rate")
+    max_latency: int | None = option(HARDWARE, "CYCLES", "the fewest multipliers for this latency")
     lanes: int = option(HARDWARE, "N", "elements in each beat (default 1)", 1)
     bus: str = option(HARDWARE, "KIND", "stream (default) or axi-lite", "stream")
     clock: float | None = option(HARDWARE, "MHZ", "for an unrolled core to reach (default 100)")
@@ -46,6 +47,10 @@ class BuildOptions(QuantizeOptions):
             (
                 self.multipliers is not None and self.interval is not None,
                 "give --multipliers or --interval, not both",
+            ),
+            (
+                self.max_latency is not None and self.max_latency < 1,
+                f"--max-latency must be at least 1 cycle, not {self.max_latency}",
             ),
             (self.bus == "axi-lite" and self.lanes != 1, "registers have no lanes: drop --lanes"),
             (

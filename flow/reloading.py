@@ -53,7 +53,7 @@ def reload(
     network = replace(network, layers=layers, softmax=built.network.softmax)
     rows = Dataset(built.rows)
     if data is not None:
-        rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
+        rows = open_data(data, built.fixed.wiring, columns, names=built.input_names)
     target, input_range = built.target, built.input_range
 
     def refitted(

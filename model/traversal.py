@@ -60,6 +60,17 @@ def batches(wiring: Wiring, rows: Array) -> Iterator[Batch]:
         yield Batch(whole_batch(wiring, rows[block]).inputs, block.stop - block.start, block)
 
 
+def some_rows(wiring: Wiring, rows: Array, count: int) -> Array:
+    """At most `count`, evenly spread. With state, they are the first steps of some sequences."""
+    if wiring.stateful and rows.ndim == 2:
+        return rows[:count]
+    if wiring.stateful:
+        rows = rows[:, :count]
+        count //= rows.shape[1]
+    count = min(count, len(rows))
+    return rows[np.arange(count) * len(rows) // count]
+
+
 def answer_count(rows: Array) -> int:
     return int(np.prod(rows.shape[:-1]))
 

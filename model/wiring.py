@@ -74,6 +74,10 @@ class Wiring:
         if not 1 <= max(self.steps, *self.depths) <= MAX_STEPS or self.steps < 1:
             raise InputError(f"a sequence or a delay must have 1 to {MAX_STEPS:,} steps")
 
+    def __str__(self) -> str:
+        """As in "a 4-8-2 network", where the sizes alone tell its shape."""
+        return "-".join(map(str, self.sizes)) if self.is_chain else f"{len(self.reads)}-layer"
+
     @classmethod
     def chain(cls, sizes: Sequence[int]) -> "Wiring":
         reads = [(Tap(value, 0, size),) for value, size in enumerate(sizes[:-1])]
@@ -141,6 +145,11 @@ class Wiring:
             elif tap.value > index:
                 loops.append(range(index, tap.value))
         return tuple(loops)
+
+    @property
+    def needs_folding(self) -> bool:
+        """Whether a layer must wait for itself, or run several times for one vector."""
+        return bool(self.loops) or self.steps > 1
 
     @cached_property
     def memory(self) -> int | None:

@@ -43,6 +43,7 @@ def build(built: Build) -> str:
     core = (
         f"{manifest['arch']}, {manifest['multipliers']} multipliers, latency "
         f"{manifest['latency_cycles']} cycles, one vector each {manifest['interval_cycles']}"
+        f"{', with state' * manifest['stateful']}"
     )
     verdict = facts(
         ("Accuracy", f"{reached} {accuracy['basis']}"),

@@ -1,21 +1,59 @@
 """A network, and its accuracy, as text."""
 
+from itertools import groupby
+
 from ...flow.evaluation import Summary
 from ...model.accuracy import Comparison
+from ...model.wiring import Operand, Wiring
 from . import facts, percent, table
+
+_MOST_TAPS = 6
 
 
 def summary(model: Summary) -> str:
-    sizes = "-".join(map(str, [model.inputs, *(layer.neurons for layer in model.layers)]))
-    rows = (
-        (n, x.inputs, x.neurons, x.activation, x.largest_weight, x.largest_bias)
+    wiring, ending = model.wiring, "softmax" if model.softmax else model.ending
+    header = ["layer", "inputs", "neurons", "activation", "max |weight|", "max |bias|"]
+    rows = [
+        [n, x.inputs, x.neurons, x.activation, x.largest_weight, x.largest_bias]
         for n, x in enumerate(model.layers, 1)
+    ]
+    title = (
+        f"{wiring}{' network' * (not wiring.is_chain)}{f', then {ending}' * bool(ending)}: "
+        f"{model.parameters:,} parameters, {model.macs:,} MACs per "
+        f"{'step' if model.stateful else 'inference'}"
     )
-    return (
-        f"{sizes}{', then softmax' * model.softmax}: "
-        f"{model.parameters:,} parameters, {model.macs:,} MACs per inference\n\n"
-        + table(["layer", "inputs", "neurons", "activation", "max |weight|", "max |bias|"], rows)
-    )
+    if wiring.is_chain:
+        return f"{title}\n\n{table(header, rows)}"
+    for row, layer, operand in zip(rows, model.layers, wiring.reads, strict=True):
+        row += [layer.kind, _operand(operand, wiring)]
+    legend = "x is the inputs, L1 is layer 1, [2:5] is elements 2 to 4, and @3 is three steps ago."
+    return "\n\n".join([title, _ports(wiring), table([*header, "kind", "reads"], rows), legend])
+
+
+def _ports(wiring: Wiring) -> str:
+    inputs = str(wiring.ports[0])
+    if wiring.steps > 1:
+        inputs += f": a whole sequence, of {wiring.steps} steps of {wiring.sizes[0]}, oldest first"
+    elif wiring.stateful:
+        inputs += ": one step, with state kept from step to step"
+    outputs = f"{wiring.ports[1]}: {_operand(wiring.output, wiring)}"
+    return facts(("Inputs", inputs), ("Outputs", outputs))
+
+
+def _operand(operand: Operand, wiring: Wiring) -> str:
+    """Taps that differ only in their delays are shown as one."""
+    words = []
+    for (value, start, stop), taps in groupby(operand, lambda x: (x.value, x.start, x.stop)):
+        name = f"L{value}" if value else "x"
+        name += f"[{start}:{stop}]" * (stop - start < wiring.sizes[value])
+        delays = [str(tap.delay) for tap in taps]
+        if {*delays} == {"0"}:
+            words += [name] * len(delays)
+        else:
+            words.append(
+                f"{name}@{','.join([*delays[:2], '..', delays[-1]] if delays[4:] else delays)}"
+            )
+    return " ".join(words[:_MOST_TAPS] + ["..."] * (len(words) > _MOST_TAPS))
 
 
 def comparison(result: Comparison) -> str:

@@ -78,6 +78,8 @@ def explore(
     jobs: int | None = None,
     name: str | None = None,
     activations: Activations = None,
+    stream: bool = False,
+    window: int | None = None,
     label: Column | None = None,
     targets: ColumnList = None,
     ignore: ColumnList = None,
@@ -94,13 +96,14 @@ def explore(
     if synth and executor is None and scheduler is None:
         tool_command("yosys")  # a missing tool is reported before the sweep
     top = default_name(model) if name is None else check_module_name(name)
-    network = load(model, activations)
+    network = load(model, activations, stream=stream, window=window)
     groups = _grid(network, sqnr, bits, arch, multipliers, choices)
     variants = [[BuildOptions(**each) for each in group] for group in groups]
-    dataset = open_data(data, network.sizes, Columns.of(label, targets, ignore))
+    dataset = open_data(data, network.wiring, Columns.of(label, targets, ignore))
     problem, shared = Problem(network, dataset, top), variants[0][0]
     folder = SweepFolder(Path("build", f"{top}-explore") if out is None else Path(out), problem)
     reading = {"activations": activations, "label": label, "targets": targets, "ignore": ignore}
+    reading |= {"stream": stream or None, "window": window}
     family, device = family_of(shared), shared.part
     wanted = [each for group in groups for each in group]
 
@@ -151,7 +154,7 @@ def _grid(
     folded = {key: value for key, value in choices.items() if key != "clock"}
     unrolled = {key: value for key, value in choices.items() if key != "lanes"}
     base = BuildOptions(**folded)
-    must_fold = base.reloadable or base.bus != "stream"
+    must_fold = base.reloadable or base.bus != "stream" or network.wiring.needs_folding
     architectures = _listed(arch) or (["folded"] if must_fold else ARCHITECTURES)
     for each in architectures:
         check_architecture(each, (), base.reloadable)  # a network's size fails only its points

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...hw.bus.registers import RegisterMap
+from ...hw.image import image_words, parameter_starts
 from ...hw.interface import Interface
 from ...hw.ports import Port
 from ...hw.verilog import check_module_name
@@ -19,6 +20,7 @@ from ...model.quantizer.promise.target import Target
 from ...model.storage import restore
 from ...model.units.unit import Unit
 from .format1_image import format1_image
+from .image_layout import LAYOUT, read_layout
 from .manifest import MANIFEST, UNIT, damaged, read_manifest
 
 FIXED, FLOAT, ROWS, INITIAL = "fixed.npz", "float.npz", "rows.npy", "initial.npz"
@@ -90,12 +92,17 @@ class BuildFolder:
         return {key: value for key, value in self.manifest["scaling"].items() if key in SCALING}
 
     @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `load` with which the build read its model."""
+        return {key: self.manifest["reading"][key] for key in ("stream", "window")}
+
+    @property
     def interface(self) -> Interface:
         input, output = (
-            Port(formats, self.manifest[side]["lanes"], self.manifest[side]["lane_bits"])
-            for side, formats in (
-                ("input", self.fixed.input_formats),
-                ("output", self.fixed.output_formats),
+            Port(formats, self.manifest[side]["lanes"], self.manifest[side]["lane_bits"], clears)
+            for side, formats, clears in (
+                ("input", self.fixed.input_formats, self.fixed.wiring.stateful),
+                ("output", self.fixed.output_formats, False),
             )
         )
         stored = self.manifest["registers"]
@@ -124,12 +131,14 @@ class BuildFolder:
             raise InputError(f"{self.path} takes no weight image: build it with --reloadable")
         fixed = replace(self.initial, layers=fixed.layers)  # the widths and head are the core's
         interface, arrays = self.interface, self.manifest["arrays"]
-        if sum(array["layers"] for array in arrays) != len(fixed.layers):
-            raise damaged(self.path, "arrays")
         image = [self.manifest["registers"]["design_id"]]
-        image += format1_image(fixed, arrays, interface.input.lanes, interface.output.lanes)
+        if is_stored := self.manifest["image_layout"] == "stored":
+            tables = read_layout(self.path / LAYOUT, parameter_starts(fixed)[-1])
+            image += image_words(tables, fixed)
+        elif sum(array["layers"] for array in arrays) == len(fixed.layers):
+            image += format1_image(fixed, arrays, interface.input.lanes, interface.output.lanes)
         if len(image) != self.manifest["registers"]["image_words"]:
-            raise damaged(self.path, "arrays")
+            raise damaged(self.path, "registers" if is_stored else "arrays")
         return image
 
     def _restore(self, name: str, kind: Any) -> Any:
@@ -158,6 +167,7 @@ def interface_entries(interface: Interface) -> dict[str, Any]:
         "top": interface.top,
         "input": port(interface.input),
         "output": port(interface.output),
+        "stateful": interface.input.clears,
         "latency_cycles": interface.latency,
         "interval_cycles": interface.interval,
         "multipliers": interface.multipliers,

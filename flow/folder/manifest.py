@@ -10,13 +10,19 @@ from ...model.errors import InputError
 from ...model.network import SCALING
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNIT = "unit.npz"
+
+
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    added = {"stateful": False, "reading": {"stream": False, "window": None}}
+    return old if UNIT in old["files"] else {**old, **added, "image_layout": "format 1"}
+
 
 # For each earlier version, a function that gives its manifest as the next version would write it.
 # It leaves its argument as it is, and allows for damage: the shape is checked only afterwards.
 # `reload` writes the result beside the old Verilog, so it must still tell that core's image layout.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_format_1}
 
 
 def _whole(value: Any) -> bool:
@@ -65,6 +71,9 @@ _NETWORK = {
     **_CORE,
     "latency_cycles": _count,
     "registers": (None, dict.fromkeys(["design_id", "inputs", "outputs", "image_words"], _whole)),
+    "stateful": bool,
+    "reading": {"stream": bool, "window": (None, _count)},
+    "image_layout": lambda layout: layout in ("format 1", "stored"),
     "arch": str,
     "bus": str,
     "arrays": [dict.fromkeys(["layers", "rows", "columns", "drains"], _count)],

@@ -43,6 +43,8 @@ def pins(interface: Interface) -> list[tuple[str, str, str]]:
             ("s_axis_tvalid", "in", "A beat moves at an edge where valid and ready are high."),
             ("s_axis_tready", "out", "High when the core can take a beat."),
             ("s_axis_tlast", "in", "Marks the last beat. It may be tied low."),
+            *[("s_axis_tuser", "in", "On the first beat: clear the state before this step.")]
+            * interface.input.clears,
             _data_pin("m_axis", "out", interface.output),
             ("m_axis_tvalid", "out", "High when the core offers a beat."),
             ("m_axis_tready", "in", "Holding it low loses nothing."),

@@ -10,7 +10,7 @@ from ...model.activations import Floats
 from ...model.fixed import FixedNetwork
 from ...model.formats import Codes, Format, code_limits
 from ...model.network import Network
-from ...model.traversal import whole_batch
+from ...model.traversal import some_rows, whole_batch
 
 RANGE_BINS = 64
 _LEAST_ROWS, _MOST_ROWS = 32, 2000
@@ -69,14 +69,16 @@ def trace_stages(
         names.append("softmax")
     values = map(_stage_values, comparison.layers, codes, fixed.formats, code_steps)
     sources = _sources(names, reference[:, columns], results)
-    return Stages(len(rows), reference, actual, worst, list(values), sources)
+    return Stages(len(actual), reference, actual, worst, list(values), sources)
 
 
 def _thinned(rows: Floats, network: Network) -> Floats:
-    macs = network.parameter_count * (len(network.layers) + 3) // 2  # for one row, on average
-    quick = min(_MOST_MACS // macs, _MOST_VALUES // sum(network.sizes))
-    count = min(len(rows), int(np.clip(quick, _LEAST_ROWS, _MOST_ROWS)))
-    return rows[np.arange(count) * len(rows) // count].astype(np.float64)
+    macs = network.macs * (len(network.layers) + 3) // 2  # for one row, on average
+    quick = min(
+        _MOST_MACS // (macs + 1), _MOST_VALUES // (sum(network.sizes) * network.wiring.steps)
+    )
+    count = int(np.clip(quick, _LEAST_ROWS, _MOST_ROWS))
+    return some_rows(network.wiring, rows, count).astype(np.float64)
 
 
 def _stage_values(

@@ -119,7 +119,7 @@ class Gearbox(wiring.Component):
         pieces = [Signal(len(i.p.data), name=f"piece{k}", reset_less=True) for k in range(ratio)]
         given = i.p.as_value()[len(i.p.data) :]
         flags = Signal(len(given), reset_less=True)
-        m.d.comb += o.p.eq(Cat(pieces, flags))
+        m.d.comb += [o.p.data.eq(Cat(pieces)), o.p.as_value()[len(o.p.data) :].eq(flags)]
         m.d.comb += i.ready.eq(~o.valid | o.ready)
         completes = wire(m, (piece == ratio - 1) | i.p.last, "completes")
         with m.If(i.ready):

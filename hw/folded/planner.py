@@ -86,8 +86,12 @@ def plan_for_latency(
     lane_bits: int = 8,
     multipliers: int = MAX_MULTIPLIERS,
     interval: int | None = None,
+    added: int = 0,
 ) -> Plan:
-    """The single array with the fewest multipliers that answers within `latency` cycles."""
+    """The single array with the fewest multipliers that answers within `latency` cycles.
+
+    The logic around the core takes `added` cycles of those.
+    """
     _check_positive(multipliers, "a core needs at least 1 multiplier")
     ports, run = stream_ports(network, lanes, lane_bits), LayerRun(network)
     most = min(latency, interval or latency)
@@ -95,9 +99,9 @@ def plan_for_latency(
     for same_size in _by_size(run, most, min(multipliers, MAX_MULTIPLIERS)):
         plans = [plan for grid in same_size for plan in _single_arrays(run, ports, *grid, most)]
         plans = [plan for plan in plans if plan.timing.interval <= (interval or np.inf)]
-        if fitting := [plan for plan in plans if plan.timing.latency <= latency]:
+        if fitting := [plan for plan in plans if plan.timing.latency + added <= latency]:
             return min(fitting, key=lambda plan: array_cost(plan.arrays[0]))
-        quickest = min([quickest or np.inf, *(plan.timing.latency for plan in plans)])
+        quickest = min([quickest or np.inf, *(plan.timing.latency + added for plan in plans)])
     found = f"; the quickest that was tried takes {quickest}" * (quickest not in (None, np.inf))
     raise CheckFailed(
         f"no array of up to {min(multipliers, MAX_MULTIPLIERS)} multipliers answers within "
