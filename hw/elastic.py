@@ -19,6 +19,16 @@ class Elastic(Pipeline):
         m.d.comb += i.ready.eq(self.enable)
         self._valid = self.put(i.valid, "valid", reset=True)
         self._flags = self.put(Cat(i.p.last, i.p.overflow, i.p.dropped), "flags")
+        self._clear = self.put(i.p.clear, "clear") if "clear" in i.p.shape().members else None
+
+    def leaves(self) -> Value:
+        """Whether a beat moves on from the current stage."""
+        return self.enable & self.get(self._valid)
+
+    def clear(self) -> Value:
+        """The `clear` of the current stage's beat. `i` must have it."""
+        assert self._clear
+        return self.get(self._clear)
 
     def reduce(
         self, values: Sequence[Value], combine: Callable[[Value, Value], Value], name: str
@@ -45,6 +55,8 @@ class Elastic(Pipeline):
             o.p.overflow.eq(earlier_overflow | overflow),
             o.p.dropped.eq(dropped),
         ]
+        if "clear" in o.p.shape().members:
+            self._m.d.comb += o.p.clear.eq(self.clear())
 
 
 def tree_depth(leaves: int) -> int:

@@ -47,6 +47,16 @@ def random_rows(count, columns, seed=1):
     return np.random.default_rng(seed).normal(size=(count, columns))
 
 
+def fixed_window(steps, output_bits, dilation=1, inputs=1):
+    """Two sums over the last `steps` of inputs in Q3.4. Each `dilation`-th has weights."""
+    formats = [Format(True, 3, 4)] * (steps * inputs)
+    weights = np.zeros((len(formats), 2), dtype=int)
+    weights[::dilation] = np.random.default_rng(0).choice([-3, -1, 2, 5], weights[::dilation].shape)
+    finishes = [Finish(0, Format(True, output_bits - 4, 4))] * 2
+    flat = FixedNetwork([FixedLayer(formats, weights, [0, 0], finishes, Activation("linear"))])
+    return replace(flat, wiring=flat.wiring.windowed(steps), step_formats=formats[:inputs])
+
+
 def verify_plan(plan, folder, vectors=40, simulator="icarus", reloads=(), **design_options):
     """Export a core and run the whole bench on it, whose model is first held to plain integers."""
     design, source = Design("core", plan, **design_options), folder / "core.v"

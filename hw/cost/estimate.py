@@ -108,7 +108,13 @@ def count_parts(plan: Plan | UnrolledPlan, family: str) -> Tally:
 def _count_unrolled(plan: UnrolledPlan, family: str) -> Tally:
     tally = Tally(family)
     for staged in plan.layers:
-        graph, layer = staged.graph, staged.layer
+        graph, layer = staged.sums.graph, staged.sums.layer
+        for term in staged.sums.products:
+            signs = tally.family.dsp_rules[0].signed_only or any(x.bits.signed for x in term)
+            a, b = (x.bits.signed_width if signs else x.bits.width for x in term)
+            each = map_multiplier(tally.family, a, b, sum(x.bits.width for x in term))
+            tally.dsps += each.dsps
+            tally.add(adders=each.adder_bits, soft_products=each.soft_bits)
         pairs = list(zip(graph.adders, graph.overlaps(), strict=True))
         sums = sum(graph.widths[each.node] for each in graph.totals if each.node is not None)
         spans = sums + sum(adder.width - adder.shift + 1 for adder, overlap in pairs if overlap)
@@ -119,7 +125,7 @@ def _count_unrolled(plan: UnrolledPlan, family: str) -> Tally:
                 tally.unit(finish.unit)
     lanes = plan.input
     tally.add(muxes=sum(each.width + 1 for each in lanes.formats if each.width < lanes.lane_bits))
-    tally.choose(2, sum(each.width for each in plan.layers[-1].layer.outputs))
+    tally.choose(2, sum(each.width for each in plan.network.score_formats))
     if head := plan.network.head:
         _count_head(tally, head, head.classes)
     return tally

@@ -9,10 +9,28 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from ...model.formats import Codes, Format
+from ...model.formats import Codes
 from .sharing import Column, share_pairs, signed_digits
+
+
+@dataclass(frozen=True, order=True)
+class Bits:
+    """The codes of a term. Unlike a `Format`, it may be as wide as a product."""
+
+    signed: bool
+    width: int
+
+    @property
+    def signed_width(self) -> int:
+        return self.width + (not self.signed)
+
+    @property
+    def min_code(self) -> int:
+        return -self.signed << self.width - 1
+
+    @property
+    def max_code(self) -> int:
+        return self.min_code + (1 << self.width) - 1
 
 
 @dataclass(frozen=True)
@@ -39,9 +57,9 @@ class Total:
 
 @dataclass(frozen=True)
 class AdderGraph:
-    """The first nodes are the terms, each less its format's lowest code. The adders follow."""
+    """The first nodes are the terms, each less its lowest code. The adders follow."""
 
-    terms: Sequence[Format]
+    terms: Sequence[Bits]
     adders: Sequence[Adder]
     totals: Sequence[Total]
 
@@ -78,7 +96,7 @@ class AdderGraph:
                 raise AssertionError("the adder graph does not compute its weights")
 
 
-def solve(terms: Sequence[Format], weights: Codes) -> AdderGraph:
+def solve(terms: Sequence[Bits], weights: Codes) -> AdderGraph:
     """Share what neurons have in common, and sum the rest of each in a shallow tree."""
     builder = _Builder(terms)
     columns: list[Column] = [
@@ -95,11 +113,11 @@ def solve(terms: Sequence[Format], weights: Codes) -> AdderGraph:
 class _Builder:
     """Keeps each node's factors, from which its range follows exactly."""
 
-    def __init__(self, terms: Sequence[Format]) -> None:
+    def __init__(self, terms: Sequence[Bits]) -> None:
         self.adders: list[Adder] = []
         self.widths, self.depths = [each.width for each in terms], [0] * len(terms)
-        self._tops = np.array([each.max_code - each.min_code for each in terms])
-        self._lowest = np.array([each.min_code for each in terms])
+        self._tops = [each.max_code - each.min_code for each in terms]
+        self._lowest = [each.min_code for each in terms]
         self._factors: list[dict[int, int]] = [{k: 1} for k in range(len(terms))]
         self._offsets = [0] * len(terms)
 
@@ -112,7 +130,7 @@ class _Builder:
         for term, factor in self._factors[high].items():
             factors[term] = factors.get(term, 0) + scale * factor
         offset = self._offsets[low] + scale * self._offsets[high] + (complement << shift)
-        most = offset + sum(f * int(self._tops[term]) for term, f in factors.items() if f > 0)
+        most = offset + sum(f * self._tops[term] for term, f in factors.items() if f > 0)
         self.adders.append(
             Adder(low, high, shift, subtracts, complement, max(most.bit_length(), 1))
         )
@@ -139,5 +157,5 @@ class _Builder:
                 queue, entry(at, self.add(low, high, above - at, sign != other_sign), sign)
             )
         *_, sign, shift, node = queue[0]
-        lowest = sum(factor * int(self._lowest[k]) for k, factor in self._factors[node].items())
+        lowest = sum(factor * self._lowest[k] for k, factor in self._factors[node].items())
         return Total(node, shift, sign, sign * (lowest - self._offsets[node]) << shift)

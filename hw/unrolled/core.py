@@ -1,20 +1,32 @@
-"""The unrolled core: one vector each clock, from shifts and adds alone."""
+"""The unrolled core: one vector each clock, with shifts and adds for its weights."""
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Value
+from amaranth.hdl import Cat, Const, Module, Shape, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ...model.fixed_layer import Finish
 from ...model.units.unit import shift_down
+from ...model.wiring import picked
 from ..elastic import Elastic, SkidBuffer
 from ..heads import head_unit
 from ..logic import Staged, fields, resized, saturate, shape_holding, shape_of
-from ..streams import Egress, Ingress, beat_stream, connect_chain, input_stream, output_stream
+from ..streams import (
+    Egress,
+    Ingress,
+    LastingFlag,
+    beat_stream,
+    connect_chain,
+    input_stream,
+    output_stream,
+)
 from ..units import ActivationUnit
 from .adder_graph import Adder
-from .plan import NeuronStages, StagedLayer, UnrolledPlan
+from .history import History
+from .plan import UnrolledPlan
+from .staging import NeuronStages, StagedLayer
+from .terms import Factor, Term, bits_of
 
 
 class UnrolledCore(wiring.Component):
@@ -36,7 +48,9 @@ class UnrolledCore(wiring.Component):
         plan, head = self.plan, self.plan.network.head
         layers = _Layers(plan)
         chain: dict[str, Any] = {"ingress": Ingress(plan.input, 1), "layers": layers}
-        chain["skid"] = SkidBuffer(layers.o.p.shape())
+        if plan.input.clears:
+            chain["flag"] = LastingFlag(*layers.output_size, plan.network.wiring.memory)
+        chain["skid"] = SkidBuffer([*chain.values()][-1].o.p.shape())
         if head:
             chain["head"] = head_unit(head, head.classes)
         chain["egress"] = Egress(plan.output)
@@ -51,24 +65,26 @@ class _Layers(wiring.Component):
 
     Ports:
         `i`: a vector of input codes in each beat.
-        `o`: the last layer's codes. While it is not taken, the whole pipeline stands still.
+        `o`: the output layers' codes. While it is not taken, the whole pipeline stands still.
     """
 
     def __init__(self, plan: UnrolledPlan) -> None:
-        self._plan, outputs = plan, plan.network.layers[-1].outputs
+        self._plan, outputs = plan, plan.network.score_formats
         self._width = max(each.signed_width for each in outputs)
-        i = beat_stream(plan.input.lanes, plan.input.code_width)
-        super().__init__({"i": In(i), "o": Out(beat_stream(len(outputs), self._width))})
+        self.output_size = len(outputs), self._width
+        i = beat_stream(plan.input.lanes, plan.input.code_width, plan.input.clears)
+        super().__init__({"i": In(i), "o": Out(beat_stream(*self.output_size, plan.input.clears))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan, pipe = self._plan, Elastic(m, self.i)
         lanes = zip(fields(self.i.p.data, plan.input.code_width), plan.input.formats, strict=True)
-        values = [pipe.put(x, f"input{k}", shape_of(format)) for k, (x, format) in enumerate(lanes)]
+        values = [[pipe.put(x, f"input{k}", shape_of(each)) for k, (x, each) in enumerate(lanes)]]
+        history = History(m, pipe)
         clipped: list[Staged] = []
         for number, staged in enumerate(plan.layers, 1):
-            layer = _LayerLogic(m, pipe, staged, f"layer{number}")
-            values = layer.build(values)
+            layer = _LayerLogic(m, pipe, history, staged, f"layer{number}")
+            values.append(layer.build(values))
             clipped += layer.clipped
 
         # A stage's flags are joined in the next stage, off the path through the saturation.
@@ -77,18 +93,25 @@ class _Layers(wiring.Component):
         for pipe.stage in range(1, plan.stages + 1):
             flags = [pipe.get(each) for each in clipped if each.stage == pipe.stage - 1]
             overflow = pipe.put(Cat(pipe.get(overflow), *flags).any(), f"overflow{pipe.stage}")
-        outputs = Cat(resized(pipe.get(each), self._width) for each in values)
+        scores = picked(plan.network.wiring.output, values)
+        outputs = Cat(resized(pipe.get(each), self._width) for each in scores)
         pipe.finish(self.o, outputs, pipe.get(overflow))
         return m
 
 
 class _LayerLogic:
-    def __init__(self, m: Module, pipe: Elastic, staged: StagedLayer, name: str) -> None:
-        self._m, self._pipe, self._staged, self._name = m, pipe, staged, name
+    def __init__(
+        self, m: Module, pipe: Elastic, history: History, staged: StagedLayer, name: str
+    ) -> None:
+        self._m, self._pipe, self._history = m, pipe, history
+        self._staged, self._name = staged, name
         self.clipped: list[Staged] = []
 
-    def build(self, inputs: list[Staged]) -> list[Staged]:
-        pipe, layer, graph = self._pipe, self._staged.layer, self._staged.graph
+    def build(self, values: list[list[Staged]]) -> list[Staged]:
+        pipe, layer, graph = self._pipe, self._staged.sums.layer, self._staged.sums.graph
+        inputs: list[Staged] = []
+        for term, pipe.stage in zip(self._staged.sums.terms, self._staged.terms, strict=True):
+            inputs.append(self._term(term, values, f"{self._name}_product{len(inputs)}"))
         sums: list[Staged] = []
 
         def node(index: int) -> Value:
@@ -117,6 +140,14 @@ class _LayerLogic:
             outputs.append(self._finish(rounded, limits, finish, stages, name))
         return outputs
 
+    def _term(self, term: Term, values: list[list[Staged]], name: str) -> Staged:
+        elements = [self._history.earlier(values[x.value][x.index], x.delay) for x in term]
+        if len(term) == 1:
+            return elements[0]
+        a, b = map(_bits_in, map(self._pipe.get, elements), term)
+        bits = bits_of(term)
+        return self._pipe.put(a * b, name, Shape(bits.width, bits.signed))
+
     def _finish(
         self, rounded: Staged, limits: list[int], finish: Finish, stages: NeuronStages, name: str
     ) -> Staged:
@@ -137,6 +168,11 @@ class _LayerLogic:
         m.d.comb += [unit.x.eq(pipe.get(held)), unit.ce.eq(pipe.enable)]
         pipe.cut(stages.unit_latency)
         return pipe.put(unit.y, name)
+
+
+def _bits_in(element: Value, factor: Factor) -> Value:
+    bits = element[factor.low : factor.low + factor.bits.width]
+    return bits.as_signed() if factor.bits.signed else bits
 
 
 def _add(adder: Adder, low: Value, high: Value) -> Value:

@@ -6,7 +6,7 @@ from amaranth.lib import wiring
 
 from neurofab.hw import Design, plan_folded, plan_unrolled
 from neurofab.model import quantize
-from support import random_network, random_rows
+from support import fixed_window, random_network, random_rows
 
 
 def test_every_component_gives_its_latency_and_names_each_port(monkeypatch):
@@ -20,7 +20,8 @@ def test_every_component_gives_its_latency_and_names_each_port(monkeypatch):
     network, rows = random_network([2, 3, 2], "tanh", softmax=True), random_rows(200, 2)
     reloadable = plan_folded(quantize(network, rows, bits=8, reloadable=True), lane_bits=32)
     unrolled = plan_unrolled(quantize(network, rows, bits=8, output="argmax"))
-    for design in (Design("a", reloadable), Design("b", reloadable, True), Design("c", unrolled)):
+    designs = [Design("a", reloadable), Design("b", reloadable, True), Design("c", unrolled)]
+    for design in [*designs, Design("d", plan_unrolled(fixed_window(3, 12)))]:
         Fragment.get(design.component(), None)
 
     ours = {x for x in wiring.Component.__subclasses__() if x.__module__.startswith("neurofab.")}

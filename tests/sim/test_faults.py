@@ -3,12 +3,17 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from neurofab import flow
 from neurofab.cli import main
-from support import random_network, random_rows
+from neurofab.hw import Design, plan_unrolled
+from neurofab.hw.streams import LastingFlag
+from neurofab.model import CheckFailed
+from neurofab.sim import FloatReference, verify_network
+from support import fixed_window, random_network, random_rows
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +125,84 @@ def test_without_a_simulator_or_a_download(folder, tmp_path, monkeypatch, capsys
     assert main(["sim", str(folder)]) == 2
     assert "install iverilog" in capsys.readouterr().err
     assert not (tmp_path / "cache").exists()
+
+
+# Gathers two beats for a core that takes one, so that a packet can be cut short.
+TWO_BEATS = """
+module top(input clk, rst, s_axis_tvalid, s_axis_tlast, s_axis_tuser, m_axis_tready,
+    input [7:0] s_axis_tdata, output [31:0] m_axis_tdata,
+    output s_axis_tready, m_axis_tvalid, m_axis_tlast, m_axis_tuser);
+reg second, first_user, short_user;
+reg [7:0] first, sent, answered;
+reg [255:0] is_short;
+wire answers;
+wire is_step = {is_step}, discards = answers && is_short[answered];
+assign m_axis_tvalid = answers && !discards;
+always @(posedge clk) begin
+    if (s_axis_tvalid && s_axis_tready) begin
+        {{second, first, first_user}} <= {{!second && !s_axis_tlast, s_axis_tdata, s_axis_tuser}};
+        short_user <= !second && (short_user || s_axis_tlast && s_axis_tuser);
+        is_short[sent] <= !second;
+        sent <= sent + is_step;
+    end
+    if (discards || m_axis_tvalid && m_axis_tready) answered <= answered + 1;
+    if (rst) {{second, short_user, sent, answered}} <= 0;
+end
+inner core(.clk(clk), .rst(rst), .s_axis_tvalid(s_axis_tvalid && is_step), .s_axis_tlast(1'b1),
+    .s_axis_tdata({{s_axis_tdata, second ? first : 8'd0}}), .s_axis_tuser({clears}),
+    .s_axis_tready(s_axis_tready), .m_axis_tvalid(answers), .m_axis_tdata(m_axis_tdata),
+    .m_axis_tready(m_axis_tready || discards), .m_axis_tlast(m_axis_tlast),
+    .m_axis_tuser(m_axis_tuser));
+endmodule
+"""
+WINDOW = 40
+
+
+def verify_with_state(folder, is_step="second", clears="first_user"):
+    fixed = fixed_window(WINDOW, 14, dilation=WINDOW * 2 - 2, inputs=2)
+    design = Design("inner", plan_unrolled(fixed))
+    (folder / "top.v").write_text(
+        design.verilog() + TWO_BEATS.format(is_step=is_step, clears=clears)
+    )
+    inner = design.interface
+    port = replace(inner.input, lanes=1)
+    interface = replace(inner, top="top", input=port, latency=inner.latency + 1, interval=2)
+    rows = random_rows(100, 2)
+    reference = FloatReference(rows, fixed.predict(rows), 0)
+    return verify_network(fixed, interface, [folder / "top.v"], reference, "icarus", 5 * WINDOW)
+
+
+def test_a_sound_core_with_state_passes(tmp_path):
+    assert verify_with_state(tmp_path).max_error == 0
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"clears": "1'b0"},
+        {"clears": "1'b1"},
+        {"clears": "first_user || s_axis_tuser"},
+        {"clears": "first_user || short_user"},
+        {"is_step": "second || s_axis_tlast", "clears": "second && first_user"},
+    ],
+    ids=["never cleared", "not kept", "by any beat", "by a short packet", "short packet steps"],
+)
+def test_state_that_is_cleared_or_advanced_at_the_wrong_time(tmp_path, fault):
+    with pytest.raises(CheckFailed, match="expected"):
+        verify_with_state(tmp_path, **fault)
+
+
+def test_state_that_a_reset_leaves(tmp_path, monkeypatch):
+    monkeypatch.setattr("neurofab.hw.unrolled.history.ResetSignal", lambda: 0)
+    with pytest.raises(CheckFailed, match="expected code"):
+        verify_with_state(tmp_path)
+
+
+@pytest.mark.parametrize(("lasts", "wanted"), [(1, 1), (WINDOW - 2, 1), (WINDOW, 0), (None, 0)])
+def test_a_flag_that_lasts_too_short_or_too_long(tmp_path, monkeypatch, lasts, wanted):
+    def flag(lanes, width, memory):
+        return LastingFlag(lanes, width, lasts)
+
+    monkeypatch.setattr("neurofab.hw.unrolled.core.LastingFlag", flag)
+    with pytest.raises(CheckFailed, match=f"overflow flag: expected {wanted}"):
+        verify_with_state(tmp_path)

@@ -1,25 +1,11 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from graphs import KINDS, random_fixed_graph
 from neurofab.hw.ports import Port
-from neurofab.model import Activation, Finish, FixedLayer, FixedNetwork, Format
 from neurofab.sim.corners import worst_corners
 from neurofab.sim.stimulus import DATA, least_vectors, make_stimulus
-from support import random_rows
-
-INPUT = Format(True, 3, 4)
-
-
-def window(steps, output_bits):
-    weights = np.random.default_rng(0).choice([-3, -1, 2, 5], (steps, 2))
-    finishes = [Finish(0, Format(True, output_bits - 4, 4))] * 2
-    flat = FixedNetwork(
-        [FixedLayer([INPUT] * steps, weights, [0, 0], finishes, Activation("linear"))]
-    )
-    return replace(flat, wiring=flat.wiring.windowed(steps), step_formats=[INPUT])
+from support import fixed_window, random_rows
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -36,8 +22,8 @@ def test_the_sequences_make_up_the_count_and_fit_the_lanes(kind, count):
 
 @pytest.mark.parametrize("shape", [(1000, 1), (50, 20, 1)])
 def test_a_long_window_is_filled_and_its_flag_is_seen_to_end(shape):
-    fixed, rows = window(300, 14), random_rows(1000, 1).reshape(shape)
-    stimulus = make_stimulus(fixed, Port([INPUT], 1), rows, least_vectors(fixed.wiring))
+    fixed, rows = fixed_window(300, 14), random_rows(1000, 1).reshape(shape)
+    stimulus = make_stimulus(fixed, Port(fixed.input_formats, 1), rows, least_vectors(fixed.wiring))
     data = stimulus.kinds.count(DATA)
     assert (stimulus.codes[:data] == fixed.encode(rows.reshape(-1, 1)[:data])).all()
     assert [start for start in stimulus.starts if start < data] == [*range(0, data, shape[-2])]
@@ -47,7 +33,7 @@ def test_a_long_window_is_filled_and_its_flag_is_seen_to_end(shape):
 
 
 def test_corners_reach_the_limits_of_a_windows_sums():
-    fixed = window(9, 16)
+    fixed = fixed_window(9, 16)
     corners = worst_corners(fixed, 99, 9, np.random.default_rng(0))
     last = fixed.run_codes(corners)[0][:, -1]
     assert len(corners) == 4

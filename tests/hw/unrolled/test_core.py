@@ -5,9 +5,9 @@ import pytest
 from hypothesis import Phase, given, settings, strategies as st
 
 from neurofab.hw import plan_folded, plan_unrolled
-from neurofab.hw.unrolled.adder_graph import solve
+from neurofab.hw.unrolled.adder_graph import Bits, solve
 from neurofab.hw.unrolled.sharing import signed_digits
-from neurofab.model import Format, quantize
+from neurofab.model import quantize
 from support import fixed_networks, random_network, random_rows, verify_plan
 
 
@@ -20,7 +20,7 @@ def test_signed_digits_add_up_and_never_touch(value):
 
 def test_sharing_halves_the_adders_and_a_wrong_graph_is_caught():
     weights = np.random.default_rng(0).integers(-128, 128, (16, 16))
-    graph = solve([Format(True, 8, 0)] * 16, weights)
+    graph = solve([Bits(True, 8)] * 16, weights)
     assert sum(len(list(signed_digits(w))) for w in weights.ravel().tolist()) - 16 == 690
     assert len(graph.adders) < 420
     last = graph.adders[-1]
