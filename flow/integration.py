@@ -9,15 +9,17 @@ from .templating import render
 
 
 def integration_files(
-    interface: Interface, input_names: Sequence[str] | None = None
+    interface: Interface, input_names: Sequence[str] | None = None, steps: int = 1
 ) -> dict[str, str]:
     """The text of `<top>.h`, `rtl/<top>.vh` and `<top>.core`, by path in the build folder.
 
     `input_names`, one for each input, may be any text. They label the C header's format table.
+    `steps` are those of a vector that is a whole sequence.
     """
     top, registers = interface.top, interface.registers
     ports = {"input": interface.input, "output": interface.output}
     values: dict[str, Any] = {"interface": interface, "ports": ports, "map": registers}
+    values |= {"steps": steps, "stateful": interface.input.clears}
     c_header = _render(
         "core.h",
         top,

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,8 +22,8 @@ def port(formats, lanes=1):
     return Port([Format.parse(each) for each in formats.split()], lanes)
 
 
-def write_core(folder, top, inputs, outputs, registers=None, names=None):
-    files = integration_files(Interface(top, inputs, outputs, 17, 9, 4, registers), names)
+def write_core(folder, top, inputs, outputs, registers=None, names=None, steps=1):
+    files = integration_files(Interface(top, inputs, outputs, 17, 9, 4, registers), names, steps)
     (folder / "rtl").mkdir(exist_ok=True)
     for path, text in files.items():
         (folder / path).write_text(text, encoding="utf-8")
@@ -135,7 +136,7 @@ def test_known_answers_with_ports_that_differ(tmp_path, compiler):
 MOCK = """
 #include <stdint.h>
 static uint32_t id = 0xc0ffee42, in[2], out[2], loaded[4], done, overflow;
-static unsigned busy, draining, missing, delay = 5, image_rest = 3, writes;
+static unsigned busy, draining, missing, delay = 5, image_rest = 3, writes, clears, steps;
 static uint32_t mock_read(uintptr_t address) {
     switch (address - 0x4000) {
     case 0x00: return id;
@@ -153,7 +154,11 @@ static uint32_t mock_read(uintptr_t address) {
 static void mock_write(uintptr_t address, uint32_t word) {
     writes++;
     switch (address - 0x4000) {
-    case 0x04: assert(word == 1 && !busy); busy = delay; done = 0; break;
+    case 0x04:
+        assert(word >= 1 && word <= 1 + 2 * clears && !busy);
+        if (word & 2) steps = 0;
+        if (word & 1) { busy = delay; done = 0; steps++; }
+        break;
     case 0x08: assert(word == 2); done = 0; break;
     case 0x10: assert(word == id); draining = delay; missing = image_rest; break;
     case 0x18: assert(missing && !draining); loaded[image_rest - missing--] = word; break;
@@ -182,6 +187,19 @@ RUN = """
     id++, writes = 0;
     assert(net_run(0x4000, x, y) == NET_WRONG_CORE && !writes);
 """
+STEP = """
+    float x[] = {1, 2}, y[2];
+    const net_code codes[] = {3, 4};
+    clears = NET_STATEFUL;
+    assert(!net_run(0x4000, x, y) && !net_run(0x4000, x, y) && steps == 2);
+    assert(!net_clear(0x4000) && steps == 0 && !busy);
+    assert(!net_run(0x4000, x, y) && steps == 1);
+    delay = 30;
+    assert(!net_start(0x4000, codes) && net_clear(0x4000) == NET_TIMEOUT && steps == 2);
+    assert(!net_clear(0x4000) && steps == 0 && done); // it waited, and left the answer there
+    id++, writes = 0;
+    assert(net_clear(0x4000) == NET_WRONG_CORE && !writes);
+"""
 LOAD = """
     const uint32_t other[] = {0xc0ffee43, 1, 2, 3};
     assert(net_load(0x4000, NULL, 0) == NET_WRONG_IMAGE);
@@ -200,10 +218,11 @@ LOAD = """
 """
 
 
-@pytest.mark.parametrize("steps", [RUN, LOAD], ids=["run", "load"])
+@pytest.mark.parametrize("steps", [RUN, STEP, LOAD], ids=["run", "step", "load"])
 def test_the_driver_against_a_mock_core(tmp_path, steps):
     registers = RegisterMap(DESIGN_ID, 2, 2, 4)
-    write_core(tmp_path, "net", port("Q4.4 UQ32.0"), port("UQ32.0 Q4.4"), registers)
+    inputs = replace(port("Q4.4 UQ32.0"), clears=steps == STEP)
+    write_core(tmp_path, "net", inputs, port("UQ32.0 Q4.4"), registers)
     (tmp_path / "net_weights.h").write_text(image_header("net", [DESIGN_ID, 7, 2**32 - 1, 0]))
     run = compile_program(tmp_path, f'{MOCK}int main(void) {{{steps} printf("end"); }}')
     assert run() == b"end"
@@ -236,6 +255,17 @@ def test_cores_of_every_kind_share_a_program_and_names_stay_text(tmp_path, compi
         printf("%d %d %d", (int)memory[1], (int)memory[17], (int)both_weights[10]);
     }"""
     assert compile_program(tmp_path, includes + source, compiler)() == b"1 -3 13"
+
+
+@pytest.mark.parametrize(("stateful", "steps"), [(0, 1), (1, 1), (0, 2)])
+@pytest.mark.parametrize("registers", [None, RegisterMap(3, 2, 1, 11)], ids=["streams", "bus"])
+def test_the_headers_tell_of_state_and_steps(tmp_path, registers, stateful, steps):
+    inputs = replace(port("Q4.4 Q4.4"), clears=bool(stateful))
+    files = write_core(tmp_path, "net", inputs, port("Q4.4"), registers, steps=steps)
+    source = '#include "net.h"\nint main(void) { printf("%d %d", NET_STATEFUL, NET_STEPS); }'
+    assert compile_program(tmp_path, source, CPP)() == b"%d %d" % (stateful, steps)
+    assert f"NET_STATEFUL {stateful}\n`define NET_STEPS {steps}\n" in files["rtl/net.vh"]
+    assert (("CONTROL_CLEAR" if registers else "s_axis_tuser") in files["net.h"]) == stateful
 
 
 def test_two_cores_and_their_verilog_headers_share_a_design(tmp_path):
