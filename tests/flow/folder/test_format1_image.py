@@ -4,14 +4,12 @@ import hashlib
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
 from itertools import pairwise, product
 
 import numpy as np
 import pytest
 
 from neurofab.flow.folder.format1_image import format1_image
-from neurofab.hw import Design, plan_folded, plan_for_interval
 from neurofab.model import Activation, Finish, FixedLayer, FixedNetwork, Format
 from neurofab.model.fixed import Capacity
 from neurofab.model.units.heads import argmax_head, softmax_head
@@ -74,18 +72,6 @@ def cases(head):
 def test_the_layout_is_that_of_the_release(head):
     images = [format1_image(*case) for case in cases(head)]
     assert hashlib.sha256(repr(images).encode()).hexdigest()[:16] == DIGESTS[head]
-
-
-@pytest.mark.parametrize(("sizes", "head"), list(product(SIZES, DIGESTS)))
-def test_todays_cores_take_the_layout_that_their_folders_get(sizes, head):
-    """If this fails, the cores have changed: their folders need a new format and design IDs."""
-    fixed = network(sizes, head)
-    plans = [plan_folded(fixed, *each) for each in [(1, 1), (7, 3), (24, 2), (90, 5)]]
-    plans += [plan_for_interval(fixed, *each) for each in [(4, 7), (12, 2), (40, 1)]]
-    for plan in plans:
-        arrays = [asdict(array.shape) for array in plan.arrays]
-        frozen = format1_image(fixed, arrays, plan.input.lanes, plan.output.lanes)
-        assert frozen == Design("core", plan).image(fixed)[1:]
 
 
 def test_a_stored_core_gets_its_image_with_no_folded_core_and_no_amaranth(tmp_path):

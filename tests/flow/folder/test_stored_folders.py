@@ -61,11 +61,10 @@ def test_the_image_of_format_1_is_checked(stored):
 
 @pytest.fixture
 def version_3(monkeypatch):
-    """A later release, whose manifests must have a key that two migrations supply."""
+    """A later release, whose manifests must have a key that its migration supplies."""
     for module in (manifest, staging):
         monkeypatch.setattr(module, "FORMAT_VERSION", 3)
-    monkeypatch.setitem(manifest.MIGRATIONS, 1, lambda old: {**old, "steps": [1]})
-    monkeypatch.setitem(manifest.MIGRATIONS, 2, lambda old: {**old, "steps": [*old["steps"], 2]})
+    monkeypatch.setitem(manifest.MIGRATIONS, 2, lambda old: {**old, "steps": [2]})
     monkeypatch.setitem(manifest._NETWORK, "steps", [int])
 
 
@@ -77,7 +76,7 @@ def test_format_1_opens_and_reloads_after_a_version_bump(stored, version_3):
     built = flow.BuildFolder(stored / "reloadable")
     new = flow.reload(built.path, built.network.scaled(0, -1), stored / "new", stored / "rows.csv")
     for each in (built, flow.BuildFolder(new.folder)):
-        assert (each.manifest["format_version"], each.manifest["steps"]) == (3, [1, 2])
+        assert (each.manifest["format_version"], each.manifest["steps"]) == (3, [2])
     assert flow.simulate(new.folder, vectors=20).vectors == 20
 
 

@@ -1,0 +1,82 @@
+"""The folded core on graphs, state and sparse weights. `verify_plan` also checks plain integers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from graphs import KINDS, Builder, autoencoder_score, random_fixed_graph, recurrent
+from neurofab.hw import Design, plan_folded, plan_for_interval, plan_for_latency
+from neurofab.hw.cost.estimate import estimate
+from neurofab.hw.folded.program import Program
+from neurofab.model import CheckFailed, Network, quantize
+from support import random_network, random_rows, verify_plan
+
+
+def quantized(network):
+    return quantize(network, random_rows(200, network.ports[0]), bits=10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(8))
+def test_any_graph_at_any_budget_gives_the_models_bits_on_time(tmp_path, kind, seed):
+    multipliers = [1, 4, 6, 9, 16, 40, 2, 12][seed]
+    plan = plan_folded(random_fixed_graph(seed, kind), multipliers, 1 + seed % 4)
+    assert plan.multipliers <= multipliers
+    assert verify_plan(plan, tmp_path).latency_cycles == plan.timing.latency
+
+
+@pytest.mark.parametrize(
+    ("cell", "steps", "multipliers"), [("rnn", 6, 4), ("gru", 1, 9), ("lstm", 1, 8), ("lstm", 3, 6)]
+)
+def test_stacked_cells(tmp_path, cell, steps, multipliers):
+    plan = plan_folded(quantized(recurrent(cell, 2, [5, 3], 2, steps)), multipliers, 2)
+    assert verify_plan(plan, tmp_path).interval_cycles == plan.timing.interval
+
+
+def test_a_sequence_stores_its_weights_once():
+    short, long = (plan_folded(quantized(recurrent("lstm", 2, [8], 1, n)), 4) for n in (2, 60))
+    assert [x.depth for x in Design("a", long).tables] == [
+        x.depth for x in Design("a", short).tables
+    ]
+    assert long.timing.latency > 25 * short.timing.latency
+
+
+def test_a_window_on_one_input_uses_every_column(tmp_path):
+    flat = autoencoder_score(24, 2)
+    plan = plan_folded(quantized(flat.windowed(24)), 8)
+    assert plan.timing.latency <= plan_folded(quantized(flat), 8).timing.latency
+    assert plan.arrays[0].columns > 1
+    verify_plan(plan, tmp_path)
+
+
+def test_blocks_of_zeros_cost_neither_cycles_nor_memory(tmp_path):
+    dense, rng = random_network([80, 80, 80]), np.random.default_rng(0)
+    masks = (np.kron(rng.permutation(100).reshape(10, 10) < 10, np.ones((8, 8))) for _ in range(2))
+    pruned = Network([replace(x, weights=x.weights * next(masks)) for x in dense.layers])
+    before, after = (plan_folded(quantized(each), 8) for each in (dense, pruned))
+    assert verify_plan(after, tmp_path, 12).latency_cycles < before.timing.latency / 4
+    assert estimate(after).memory_bits < estimate(before).memory_bits / 4
+
+
+def test_a_chain_needs_a_few_instructions_for_each_layer():
+    plan = plan_folded(quantized(random_network([30, 200, 200, 10])), 4)
+    assert Program(plan.arrays[0]).instructions.depth <= 9
+
+
+def test_a_graph_is_shared_among_arrays_only_where_one_value_passes(tmp_path):
+    made = Builder(6)
+    first = made.dense(12, "relu", made.x)
+    block = made.dense(12, "tanh", made.dense(12, "relu", first), first)
+    made.dense(4, "linear", block)
+    plan = plan_for_interval(quantized(made.network()), 24)
+    assert [len(array.run.layers) for array in plan.arrays] == [1, 2, 1]
+    assert verify_plan(plan, tmp_path).interval_cycles <= 24
+
+
+def test_a_latency_gets_the_fewest_multipliers():
+    fixed = quantized(recurrent("gru", 2, [12], 1))
+    plan = plan_for_latency(fixed, 200)
+    assert plan.timing.latency <= 200 < plan_folded(fixed, plan.multipliers - 1).timing.latency
+    with pytest.raises(CheckFailed, match="within 20 cycles"):
+        plan_for_latency(fixed, 20)
