@@ -21,3 +21,13 @@ def report(header, rows, passed=True):
     print(table(header, rows), flush=True)
     if not passed:
         sys.exit("a target is missed")
+
+
+def run_sections(*functions):
+    """Those that the command line names, or all. Each gives what `report` takes."""
+    sections = {each.__name__: each for each in functions}
+    chosen, passed = sys.argv[1:] or list(sections), True
+    for section in chosen:
+        header, rows, met = sections[section]()
+        passed &= met
+        report(header, rows, passed or section != chosen[-1])

@@ -3,12 +3,11 @@
 Name sections to run only those: cycles, shapes, parts.
 """
 
-import sys
 import tempfile
 from itertools import pairwise
 
 import numpy as np
-from common import ROOT, public_model, report
+from common import ROOT, public_model, run_sections
 from random_networks import random_network
 
 from neurofab import flow
@@ -85,14 +84,5 @@ def parts():
     return ["network", "measure", "result", "target"], rows, luts <= 6000 and fmax >= 100
 
 
-def main():
-    sections = {each.__name__: each for each in (cycles, shapes, parts)}
-    chosen, passed = sys.argv[1:] or list(sections), True
-    for section in chosen:
-        header, rows, met = sections[section]()
-        passed &= met
-        report(header, rows, passed or section != chosen[-1])
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(cycles, shapes, parts)
