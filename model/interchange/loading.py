@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..files.reading import check_file_size, naming, reading
 from ..network import Layer, Network
 from .scikit import is_estimator, read_estimator
+from .signals.reading import NO_STEPS
 from .tensors.files import read_npz, read_safetensors
 from .uz_nn import read_uz_nn
 
@@ -26,24 +27,24 @@ Model = str | PathLike[str] | Network | Estimator | Sequence[tuple[ArrayLike, Ar
 Activations = str | Sequence[str | Activation] | None
 
 
-def _read_onnx(path: Path) -> Network:
+def _read_onnx(path: Path, stream: bool) -> Network:
     from .onnx.graph import read_onnx  # the onnx package is slow to import
 
-    return read_onnx(path)
+    return read_onnx(path, stream)
 
 
-def _read_keras(path: Path) -> Network:
+def _read_keras(path: Path, stream: bool) -> Network:
     from .keras.files import read_keras  # so is h5py
 
-    return read_keras(path)
+    return read_keras(path, stream)
 
 
 # A format that stores its activations yields a network; one that does not yields linear layers.
-_READERS: dict[str, Callable[[Path], Network | list[Layer]]] = {
+_READERS: dict[str, Callable[[Path, bool], Network | list[Layer]]] = {
     ".onnx": _read_onnx,
     **dict.fromkeys((".keras", ".h5", ".hdf5", ".json"), _read_keras),
-    ".safetensors": read_safetensors,
-    ".npz": read_npz,
+    ".safetensors": lambda path, _: read_safetensors(path),
+    ".npz": lambda path, _: read_npz(path),
 }
 _PICKLE = "a pickle can run code, so it is never opened"
 _TORCH_EXPORT = 'torch.onnx.export(model.eval(), (torch.zeros(1, INPUTS),), "model.onnx")'
@@ -63,18 +64,44 @@ _REFUSED = {
 }
 
 
-def load(model: Model, activations: Activations = None) -> Network:
+def load(
+    model: Model,
+    activations: Activations = None,
+    *,
+    stream: bool = False,
+    window: int | None = None,
+) -> Network:
     """Read a model file, a uz_nn folder, a fitted scikit-learn model or (weights, bias) pairs.
 
     `activations` names one for each layer, as in "relu,relu,tanh", where the model stores none.
     A last entry `softmax` is a linear layer with a softmax after it. The weights of a pair have
     the shape (inputs, neurons).
+
+    With `stream`, a model over a fixed number of steps takes one step for each vector, and keeps
+    its state. With `window`, a flat model does so, and its inputs are that many latest steps.
     """
+    if stream and window is not None:
+        raise InputError(
+            "--stream and --window exclude each other: "
+            "give --stream for a model with steps, or --window for a flat one"
+        )
     if not isinstance(model, str | PathLike):
-        return _completed(_read_object(model), activations)
+        return _timed(_completed(_read_object(model), activations), stream, window)
     path = Path(model)
     with reading(path):
-        return _completed(_read_folder(path) if path.is_dir() else _read_file(path), activations)
+        found = _read_folder(path) if path.is_dir() else _read_file(path, stream)
+        # A reader that gives a network has seen to the stream itself.
+        return _timed(_completed(found, activations), stream and isinstance(found, list), window)
+
+
+def _timed(network: Network, stream: bool, window: int | None) -> Network:
+    if window is not None:
+        return network.windowed(window)
+    if not stream or network.wiring.stateful:
+        return network
+    if network.wiring.steps == 1:
+        raise InputError(NO_STEPS)
+    return network.with_steps(1)
 
 
 def _completed(model: Network | list[Layer], activations: Activations) -> Network:
@@ -91,7 +118,7 @@ def _read_folder(path: Path) -> list[Layer]:
     return read_uz_nn(path)
 
 
-def _read_file(path: Path) -> Network | list[Layer]:
+def _read_file(path: Path, stream: bool) -> Network | list[Layer]:
     suffix = path.suffix.lower()
     if suffix in _REFUSED:
         raise InputError(_REFUSED[suffix])
@@ -101,7 +128,7 @@ def _read_file(path: Path) -> Network | list[Layer]:
             f"or a folder of uz_nn CSV files"
         )
     check_file_size(path)
-    return _READERS[suffix](path)
+    return _READERS[suffix](path, stream)
 
 
 def _read_object(model: Any) -> Network | list[Layer]:

@@ -9,7 +9,7 @@ from ..activations import LINEAR, Activation, Floats
 from ..errors import InputError
 from ..network import Layer, Network
 from .class_names import check_classes
-from .signals import both_classes
+from .signals.combining import both_classes
 
 _SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 

@@ -12,7 +12,7 @@ from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import check_file_size, naming, shown
 from ...network import check_size
-from ..signals import Quantized
+from ..signals.signal import Quantized
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 INTEGER_LIMITS = {
@@ -39,7 +39,7 @@ def read_constants(
     arrays = {}
     for name, tensor in tensors.items():
         with naming(f"tensor {shown(str(name))}"):
-            arrays[name] = _array(tensor, folder)
+            arrays[name] = read_array(tensor, folder)
     return arrays
 
 
@@ -53,7 +53,7 @@ def read_classes(graph: onnx.GraphProto, name: str, folder: Path) -> list[Any]:
     if tensors[0].data_type == TensorProto.STRING:
         return list(tensors[0].string_data)
     check_size(abs(prod(tensors[0].dims)))
-    return _array(tensors[0], folder).ravel().tolist()
+    return read_array(tensors[0], folder).ravel().tolist()
 
 
 def _constant_tensor(node: onnx.NodeProto) -> TensorProto:
@@ -67,10 +67,10 @@ def _constant_tensor(node: onnx.NodeProto) -> TensorProto:
     raise InputError(f"Constant {shown(str(node.output[0]))} is not a dense tensor of numbers")
 
 
-def _array(tensor: TensorProto, folder: Path) -> Floats:
+def read_array(tensor: TensorProto, folder: Path) -> Floats:
     if tensor.data_type not in (*FLOAT_TYPES, *INTEGER_LIMITS, TensorProto.BOOL):
         raise InputError(f"{type_name(tensor.data_type)} is not supported: export it in float32")
-    if min(tensor.dims, default=1) < 1:
+    if min(tensor.dims, default=1) < 1 and tensor.dims != [0]:  # an empty list is of use
         raise InputError(f"its shape {list(tensor.dims)} holds nothing: export the model again")
     if tensor.data_location == TensorProto.EXTERNAL:
         _check_external_file(tensor, folder)

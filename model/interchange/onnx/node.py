@@ -6,7 +6,8 @@ from typing import Any
 
 from ...activations import Floats
 from ...errors import InputError
-from ..signals import ANY_BATCH, BRANCHES, Signal, describe
+from ..signals.shapes import describe, is_open
+from ..signals.signal import Signal
 
 Value = Floats | Signal
 Rules = dict[str, Callable[..., Any]]
@@ -38,16 +39,24 @@ def constant(value: Value | None, what: str) -> Floats:
     if value is None:
         raise InputError(f"it has no {what}: export the model again")
     if isinstance(value, Signal):
-        raise InputError(f"its {what} must be constant: {BRANCHES}")
+        raise InputError(f"its {what} must be constant: compute that outside the model")
     return value
 
 
 def numbers(value: Value | None, what: str) -> Floats:
-    """A constant to compute with, which the stand-in for a symbolic batch size is not."""
+    """A constant to compute with, which the stand-in for an open size is not."""
     array = constant(value, what)
-    if array.dtype.kind == "i" and (array == ANY_BATCH).any():
-        raise InputError("it computes with the batch size: export the model with a batch of 1")
+    if has_open_size(array):
+        raise InputError(
+            "it computes with the batch size, or with an open count of steps: "
+            "export the model with a batch of 1 and a fixed length"
+        )
     return array
+
+
+def has_open_size(array: Floats) -> bool:
+    is_shape = array.dtype.kind == "i" and array.size <= MAX_RANK
+    return is_shape and any(is_open(abs(each)) for each in array.ravel().tolist())
 
 
 def signal(value: Value) -> Signal:
@@ -71,4 +80,4 @@ def axis_of(axis: int, rank: int) -> int:
 
 def mismatch(a: Value, b: Value) -> InputError:
     shapes = f"{describe(a.shape)} and {describe(b.shape)}"
-    return InputError(f"it cannot combine the shapes {shapes}: export plain dense layers")
+    return InputError(f"it cannot combine the shapes {shapes}: export the model again")

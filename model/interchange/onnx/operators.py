@@ -10,24 +10,42 @@ from math import prod
 
 import numpy as np
 
-from ...activations import DEFINITIONS, RELU, Activation, Floats
+from ...activations import DEFINITIONS, RELU, SELU_ALPHA, SELU_SCALE, Activation, Floats
 from ...errors import InputError
 from ...network import check_size
-from ..clipping import clipped
-from ..signals import Signal
+from ..signals import combining
+from ..signals.clipping import clipped
+from ..signals.shapes import ANY_STEPS, is_open
+from ..signals.signal import Signal
 from .labels import zip_map
-from .node import Node, Rules, Value, axis_of, constant, mismatch, numbers, signal
-from .quantizers import QUANTIZER_RULES
-from .shapes import SHAPE_RULES, reshaped, transposed
-
-CONVOLUTIONS = (
-    "convolutions are not supported: export only the dense layers after them, "
-    "or use a tool for such networks, like hls4ml or FINN"
+from .node import (
+    MAX_RANK,
+    Node,
+    Rules,
+    Value,
+    axis_of,
+    constant,
+    has_open_size,
+    mismatch,
+    numbers,
+    signal,
 )
+from .quantizers import QUANTIZER_RULES
+from .sequences import SEQUENCE_RULES
+from .shapes import SHAPE_RULES, reshaped, transposed
+from .spelling import Curve
+
+ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
 _OPEN = np.array(np.inf)
 
 
 def _fold(function: np.ufunc, a: Floats, b: Floats) -> Floats:
+    if function in (np.add, np.multiply) and (has_open_size(a) or has_open_size(b)):
+        sizes = np.asarray(function(a, b)) if a.size * b.size <= MAX_RANK**2 else np.zeros(1)
+        if sizes.dtype.kind == "i" and all(
+            n < ANY_STEPS // 2 or is_open(n) for n in np.abs(sizes).flat
+        ):
+            return sizes
     a, b = numbers(a, "operand"), numbers(b, "operand")
     try:
         shape = np.broadcast_shapes(a.shape, b.shape)
@@ -39,14 +57,14 @@ def _fold(function: np.ufunc, a: Floats, b: Floats) -> Floats:
 
 def _add(a: Value, b: Value) -> Value:
     if isinstance(a, Signal):
-        return a.shifted(numbers(b, "other operand"))
-    return b.shifted(a) if isinstance(b, Signal) else _fold(np.add, a, b)
+        return combining.added(a, b) if isinstance(b, Signal) else a.shifted(numbers(b, "operand"))
+    return _add(b, a) if isinstance(b, Signal) else _fold(np.add, a, b)
 
 
 def _multiply(a: Value, b: Value) -> Value:
-    if isinstance(a, Signal):
-        return a.scaled(numbers(b, "other operand"))
-    return b.scaled(a) if isinstance(b, Signal) else _fold(np.multiply, a, b)
+    if not isinstance(a, Signal):
+        return _multiply(b, a) if isinstance(b, Signal) else _fold(np.multiply, a, b)
+    return combining.multiplied(a, b) if isinstance(b, Signal) else a.scaled(numbers(b, "operand"))
 
 
 def _subtract(a: Value, b: Value) -> Value:
@@ -74,6 +92,8 @@ def _arithmetic(function: Callable[[Value, Value], Value], node: Node, a: Value,
 def _matrix_product(a: Value, b: Value) -> Value:
     if not (0 < len(a.shape) and 0 < len(b.shape)):
         raise mismatch(a, b)
+    if isinstance(a, Signal) and isinstance(b, Signal):
+        raise InputError(f"it multiplies two results as matrices, and {ATTENTION}")
     if isinstance(a, Signal):
         signal, weights, axis = a, constant(b, "weights"), len(a.shape) - 1
     elif isinstance(b, Signal):
@@ -92,7 +112,7 @@ def _matrix_product(a: Value, b: Value) -> Value:
 
 
 def _gemm(node: Node, a: Value, b: Value, c: Value | None = None) -> Value:
-    if len(a.shape) != 2 or len(b.shape) != 2:
+    if len(a.shape) < 2 or len(b.shape) != 2:  # rows on more axes are beyond the specification
         raise mismatch(a, b)
     node.ignore("broadcast")
     alpha, beta = np.array(node.take("alpha", 1.0)), np.array(node.take("beta", 1.0))
@@ -136,11 +156,76 @@ def _swish(node: Node, x: Value) -> Value:
     return _activation("silu", node, x)
 
 
-def _softmax(node: Node, x: Value) -> Value:
+def _gelu(node: Node, x: Value) -> Value:
+    name = {b"none": "gelu", b"tanh": "gelu_tanh"}.get(node.take("approximate", b"none"))
+    if name is None:
+        raise InputError("its approximation is neither none nor tanh: export the model again")
+    return _activation(name, node, x)
+
+
+def _selu(node: Node, x: Value) -> Value:
+    alpha, gamma = node.take("alpha", SELU_ALPHA), node.take("gamma", SELU_SCALE)
+    if np.allclose([alpha, gamma], [SELU_ALPHA, SELU_SCALE], rtol=1e-6):
+        return _activation("selu", node, x)
+    node.attributes["alpha"] = alpha
+    return _multiply(_activation("elu", node, x), np.array(gamma))
+
+
+def curve_of(curve: Curve, x: Value) -> Value:
+    x = _multiply(x, np.array(curve.slope))
+    y = x.activated(curve.activation) if isinstance(x, Signal) else np.asarray(curve.activation(x))
+    return _multiply(y, curve.gain)
+
+
+def _softmax(ending: str, node: Node, x: Value) -> Value:
     rank = len(x.shape)
     if node.opset >= 13:
-        return signal(x).normalised([axis_of(node.take("axis", -1), rank)])
-    return signal(x).normalised(range(axis_of(node.take("axis", 1), rank), rank))
+        return signal(x).ended(ending, [axis_of(node.take("axis", -1), rank)])
+    return signal(x).ended(ending, range(axis_of(node.take("axis", 1), rank), rank))
+
+
+def _argmax(node: Node, x: Value) -> Value:
+    node.ignore("keepdims")
+    if node.take("select_last_index"):
+        raise InputError("it takes the last of equal scores: export it with select_last_index=0")
+    return signal(x).ended("argmax", [axis_of(node.take("axis", 0), len(x.shape))])
+
+
+def _log(node: Node, x: Value) -> Value:
+    if isinstance(x, Signal) and x.ending == "softmax":
+        return replace(x, ending="log_softmax")
+    return _of_constants(np.log, node, x)
+
+
+def _power(node: Node, x: Value, exponent: Value) -> Value:
+    if not isinstance(x, Signal):
+        return _of_constants(np.float_power, node, x, exponent)
+    exponents = numbers(exponent, "exponent")
+    if exponents.size != 1 or exponents.item() not in range(1, 5):
+        raise InputError("only a power of 1 to 4 can be computed: do the rest outside the model")
+    return reduce(combining.multiplied, [x.at_rank(exponents.ndim)] * int(exponents.item()))
+
+
+def _absolute(node: Node, x: Value) -> Value:
+    return combining.magnitude(x) if isinstance(x, Signal) else _of_constants(np.abs, node, x)
+
+
+def _reduction(
+    function: Callable[[Signal, list[int]], Signal], node: Node, x: Value, axes: Value | None = None
+) -> Value:
+    x, rank, keeps = signal(x), len(x.shape), node.take("keepdims", 1)
+    named, is_idle = node.integers("axes", axes), node.take("noop_with_empty_axes")
+    over = sorted({axis_of(each, rank) for each in named or ([] if is_idle else range(rank))})
+    x = function(x, over)
+    return x if keeps else x.without_axes(over)
+
+
+def _product_of_sizes(node: Node, x: Value, axes: Value | None = None) -> Value:
+    node.ignore("axes", "noop_with_empty_axes")
+    sizes = constant(x, "input")
+    if sizes.ndim != 1 or sizes.dtype.kind != "i" or abs(prod(sizes[:MAX_RANK].tolist())) >> 63:
+        raise InputError("it is supported only on a shape: compute it outside the model")
+    return sizes.prod(keepdims=True).reshape([1] * node.take("keepdims", 1))
 
 
 def _prelu(node: Node, x: Value, slope: Value) -> Value:
@@ -164,6 +249,8 @@ def _clip(node: Node, x: Value, low: Value | None = None, high: Value | None = N
 
 
 def _extreme(function: np.ufunc, a: Value, b: Value) -> Value:
+    if isinstance(a, Signal) and isinstance(b, Signal):
+        return combining.greater(a, b) if function is np.maximum else combining.lesser(a, b)
     x, other = (b, a) if isinstance(b, Signal) else (a, b)
     limit = numbers(other, "other operand")
     if not isinstance(x, Signal):
@@ -179,23 +266,6 @@ def _hard_sigmoid(node: Node, x: Value) -> Value:
 def _scaler(node: Node, x: Value) -> Value:
     offset, scale = np.array(node.take("offset", 0.0)), np.array(node.take("scale", 1.0))
     return replace(signal(x).shifted(-offset).scaled(scale), whole=None)
-
-
-def _convolution(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Value:
-    """A kernel as large as its input is a dense layer."""
-    kernel = constant(weights, "weights")
-    node.ignore("kernel_shape", "strides")  # the kernel has only one position
-    is_plain = (
-        node.take("auto_pad", b"NOTSET") in (b"NOTSET", b"VALID") or prod(kernel.shape[2:]) == 1,
-        not any(node.take("pads", ())),
-        {*node.take("dilations", ()), node.take("group", 1)} == {1},
-    )
-    if not all(is_plain) or kernel.ndim < 3 or kernel.shape[1:] != x.shape[1:]:
-        raise InputError(f"its kernel slides over the input, and {CONVOLUTIONS}")
-    rows = reshaped(x, (x.shape[0], kernel[0].size))
-    sums = _matrix_product(rows, kernel.reshape(len(kernel), -1).T)
-    sums = sums if bias is None else _add(sums, constant(bias, "bias"))
-    return reshaped(sums, (x.shape[0], len(kernel), *[1] * (kernel.ndim - 2)))
 
 
 def _of_constants(function: np.ufunc, _: Node, *operands: Value) -> Value:
@@ -230,22 +300,38 @@ ARITHMETIC_RULES: Rules = {
     "Neg": lambda _, x: _multiply(x, np.array(-1)),
     "MatMul": lambda _, a, b: _matrix_product(a, b),
     "Gemm": _gemm,
+    "Mean": lambda node, *x: _multiply(_variadic(_add, node, *x), np.array(1 / len(x))),
+    "Pow": _power,
+    "Abs": _absolute,
+    "ReduceSum": partial(_reduction, combining.summed),
+    "ReduceMean": partial(_reduction, partial(combining.summed, mean=True)),
+    "ReduceSumSquare": partial(
+        _reduction, lambda x, axes: combining.summed(combining.multiplied(x, x), axes)
+    ),
+    "ReduceMax": partial(_reduction, combining.greatest),
 }
 RULES: Rules = {
     **_activation_rules(),
     **ARITHMETIC_RULES,
     **SHAPE_RULES,
     **QUANTIZER_RULES,
+    **SEQUENCE_RULES,
     "Swish": _swish,
+    "Mish": partial(_activation, "mish"),
+    "HardSwish": partial(_activation, "hardswish"),
     "PRelu": _prelu,
     "HardSigmoid": _hard_sigmoid,
     "Clip": _clip,
     "Max": partial(_variadic, partial(_extreme, np.maximum)),
     "Min": partial(_variadic, partial(_extreme, np.minimum)),
-    "Conv": _convolution,
+    "Gelu": _gelu,
+    "Selu": _selu,
     "BatchNormalization": _batch_normalization,
-    "Softmax": _softmax,
-    "Pow": partial(_of_constants, np.float_power),
+    "Softmax": partial(_softmax, "softmax"),
+    "LogSoftmax": partial(_softmax, "log_softmax"),
+    "ArgMax": _argmax,
+    "Log": _log,
+    "ReduceProd": _product_of_sizes,
     "Sqrt": partial(_of_constants, np.sqrt),
     "Reciprocal": partial(_of_constants, np.reciprocal),
     "Exp": partial(_of_constants, np.exp),

@@ -11,8 +11,8 @@ from ...errors import InputError
 from ...formats import MAX_EXPONENT, MAX_WIDTH
 from ...network import check_size
 from ...prequantized import FLOAT_CURE, ROUNDING_MODES, Rounding
-from ..clipping import clipped
-from ..signals import Quantized, Signal
+from ..signals.clipping import clipped
+from ..signals.signal import Quantized, Signal
 from .constants import INTEGER_LIMITS, type_name
 from .node import Node, Rules, Value, axis_of, mismatch, numbers
 
@@ -37,18 +37,18 @@ def _single(values: Floats, what: str) -> float:
 
 
 def _rounded(x: Signal, step: float, low: int, high: int, mode: str) -> Signal:
-    x.require_no_softmax()
-    if x.is_rounded and x.is_plain and x.roundings[-1].step == step:
+    x.require_no_ending()
+    if x.is_rounded and x.values.is_plain and x.roundings[-1].step == step:
         return clipped(x, np.array(low * step), np.array(high * step))  # nothing left to round
-    if x.is_rounded or not x.is_plain:
+    if x.is_rounded or not x.values.is_plain:
         x = x.activated(LINEAR)
-    if x.layers and x.layers[-1].activation == RELU:
+    if (maker := x.values.maker) and maker.activation == RELU:
         low = max(low, 0)
     if low >= high:
         raise InputError("it has only one code: correct its bit width or zero point")
     rounding = Rounding(-round(math.log2(step)), low, high, mode)
     _ = rounding.format  # refuses a range that no format has
-    if len(x.roundings) != len(x.layers):
+    if len(x.roundings) != x.depth:
         raise InputError(
             f"it rounds values that are computed from unquantised ones, which no integers can "
             f"repeat exactly: quantise the input itself and each layer's result, or {FLOAT_CURE}"
@@ -96,7 +96,7 @@ def _dequantize_linear(node: Node, x: Value, scale: Value, zero: Value | None = 
     steps, points = _linear_parameters(node, x, scale, zero)
     if not isinstance(x, Signal):
         return np.asarray((x - points) * steps).view(Quantized)
-    if x.whole and not x.roundings and not x.layers:  # the model's input is codes
+    if x.whole and not x.roundings and not x.depth:  # the model's input is codes
         x = replace(x, roundings=(Rounding(0, *x.whole, "HALF_UP"),))
     return replace(x.shifted(-points).scaled(steps), whole=None)
 

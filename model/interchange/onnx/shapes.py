@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from math import prod
+from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -11,9 +12,23 @@ from onnx import TensorProto, helper
 from ...activations import Floats
 from ...errors import InputError
 from ...network import check_size
-from ..signals import ANY_BATCH, Shape, Signal, describe, joined
-from .constants import FLOAT_TYPES, INTEGER_LIMITS, type_name, widened
-from .node import MAX_RANK, Node, Rules, Value, axis_of, constant, integers, numbers, signal
+from ..signals.combining import constant_like, expanded, joined
+from ..signals.shapes import ANY_BATCH, Shape, describe, is_open
+from ..signals.signal import Signal
+from ..signals.sliding import PAD_MODES, padded
+from .constants import FLOAT_TYPES, INTEGER_LIMITS, read_array, type_name, widened
+from .node import (
+    MAX_RANK,
+    Node,
+    Rules,
+    Value,
+    axis_of,
+    constant,
+    has_open_size,
+    integers,
+    numbers,
+    signal,
+)
 
 
 def transposed(x: Value, order: Sequence[int]) -> Value:
@@ -41,16 +56,22 @@ def _flatten(node: Node, x: Value) -> Value:
     return reshaped(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-def _reshape(node: Node, x: Value, target: Value) -> Value:
+def target_shape(node: Node, old: Shape, target: Value | None) -> Shape:
+    """What a Reshape node makes of the `old` shape."""
     shape = integers(target, "shape")
     if not node.take("allowzero"):
-        shape = [size or x.shape[axis_of(axis, len(x.shape))] for axis, size in enumerate(shape)]
+        shape = [size or old[axis_of(axis, len(old))] for axis, size in enumerate(shape)]
     if shape.count(-1) == 1 and 0 not in shape:
-        shape[shape.index(-1)] = prod(x.shape) // -prod(shape)
+        shape[shape.index(-1)] = prod(old) // -prod(shape)
+    return tuple(shape)
+
+
+def _reshape(node: Node, x: Value, target: Value) -> Value:
+    shape = target_shape(node, x.shape, target)
     if node.is_last and isinstance(x, Signal) and x.batch_axis == 0:
-        if shape == [prod(x.shape), 1]:  # skl2onnx stacks all samples' targets in one column
+        if shape == (prod(x.shape), 1):  # skl2onnx stacks all samples' targets in one column
             return x
-    return reshaped(x, tuple(shape))
+    return reshaped(x, shape)
 
 
 def _squeeze(node: Node, x: Value, axes: Value | None = None) -> Value:
@@ -76,10 +97,13 @@ def _selected(x: Value, axis: int, places: Floats | range) -> Value:
         return x
     if isinstance(x, Signal) and axis == x.batch_axis:
         raise InputError("it picks samples from the batch: export the model with a batch of 1")
-    places, size = np.asarray(places), x.shape[axis]
+    size = x.shape[axis]
+    if isinstance(x, Signal) and isinstance(places, range) and places:
+        return x.selected(axis, places)  # as a range, since the count of steps may be open
+    places = np.asarray(places)
     if not places.size or places.dtype.kind != "i" or places.min() < -size or places.max() >= size:
         raise InputError(f"it picks nothing, or from outside {describe(x.shape)}: export it again")
-    check_size((x.width if isinstance(x, Signal) else x.size) // size * places.size)
+    check_size(prod(x.sample_shape if isinstance(x, Signal) else x.shape) // size * places.size)
     return x.selected(axis, places) if isinstance(x, Signal) else np.asarray(x.take(places, axis))
 
 
@@ -117,12 +141,67 @@ def _split(node: Node, x: Value, split: Value | None = None) -> list[Value]:
 
 
 def _concat(node: Node, *parts: Value | None) -> Value:
-    signals = [each for each in parts if isinstance(each, Signal)]
-    if len(signals) == len(parts):
-        return joined(signals, axis_of(node.take("axis"), len(signals[0].shape)))
+    if first := next((each for each in parts if isinstance(each, Signal)), None):
+        axis = axis_of(node.take("axis"), len(first.shape))
+        signals = [
+            x if isinstance(x, Signal) else constant_like(first, numbers(x, "parts"), axis)
+            for x in parts
+        ]
+        return joined(signals, axis)
     arrays = [constant(each, "parts") for each in parts]
     check_size(sum(each.size for each in arrays))
     return np.concatenate(arrays, axis_of(node.take("axis"), arrays[0].ndim))
+
+
+def _expanded(x: Value, shape: Sequence[int]) -> Value:
+    if len(shape) > MAX_RANK:
+        raise InputError(f"{len(shape)} axes are past the limit of {MAX_RANK}")
+    if isinstance(x, Signal):
+        x = x.at_rank(len(shape))
+        outer = {x.batch_axis, x.step_axis}
+        shape = np.broadcast_shapes(x.shape, tuple(shape))
+        if any(shape[axis] != x.shape[axis] for axis in outer if axis is not None):
+            raise InputError("it repeats the batch: export the model with a batch of 1")
+        return expanded(x, shape)
+    # A constant is the same for all samples, so one stands for an open batch.
+    shape = np.broadcast_shapes(x.shape, tuple(1 if n == ANY_BATCH else n for n in shape))
+    if any(map(is_open, shape)):
+        raise InputError("it makes a constant for an open count of steps: export a fixed length")
+    return np.broadcast_to(x, shape)
+
+
+def _constant_of_shape(node: Node, shape: Value) -> Value:
+    tensor = node.take("value")
+    if tensor is not None and tensor.data_location == TensorProto.EXTERNAL:
+        raise InputError("its value is in another file: export the model again")
+    value = np.array(0.0) if tensor is None else read_array(tensor, Path())
+    return _expanded(value.reshape(()), integers(shape, "shape"))
+
+
+def _tile(_: Node, x: Value, repeats: Value) -> Value:
+    counts = integers(repeats, "repeats")
+    if len(counts) != len(x.shape):
+        raise InputError("it needs one count for each axis: export the model again")
+    for axis, count in enumerate(counts):
+        if count != 1 and not (count == ANY_BATCH and x.shape[axis] == 1):
+            check_size(count * x.shape[axis])
+            x = _selected(x, axis, np.tile(np.arange(x.shape[axis]), count))
+    return x
+
+
+def _pad(node: Node, x: Value, *operands: Value | None) -> Value:
+    pads, value, axes = (*operands, None, None, None)[:3]
+    sizes, rank = node.integers("pads", pads) or [], len(x.shape)
+    named = range(rank) if axes is None else integers(axes, "axes")
+    mode = node.take("mode", b"constant").decode(errors="replace")
+    filler = node.take("value", 0.0) if value is None else numbers(value, "value").item()
+    if mode not in PAD_MODES or len(sizes) != 2 * len(named):
+        raise InputError("its mode or its sizes are not ONNX's: export the model again")
+    for index, axis in enumerate(axis_of(each, rank) for each in named):
+        before, after = sizes[index :: len(named)]
+        x = padded(signal(x), axis, max(before, 0), max(after, 0), mode, float(filler))
+        x = _selected(x, axis, range(max(-before, 0), x.shape[axis] + min(after, 0)))
+    return x
 
 
 def _cast(node: Node, x: Value) -> Value:
@@ -138,8 +217,10 @@ def _cast(node: Node, x: Value) -> Value:
     if isinstance(x, Signal):
         if x.whole and low <= x.whole[0] and x.whole[1] <= high:
             return x
-    elif (((low <= x) & (x <= high)) | (x == ANY_BATCH)).all():
+    elif ((low <= x) & (x <= high)).all():
         return widened(x, target)
+    elif has_open_size(x):
+        return x
     raise InputError(f"it cuts values down to {type_name(target)}: export the model without it")
 
 
@@ -171,6 +252,10 @@ SHAPE_RULES: Rules = {
     "Slice": _slice,
     "Split": _split,
     "Concat": _concat,
+    "Expand": lambda _, x, shape: _expanded(x, integers(shape, "shape")),
+    "ConstantOfShape": _constant_of_shape,
+    "Tile": _tile,
+    "Pad": _pad,
     "Cast": _cast,
     "CastLike": _cast_like,
     "Dropout": _dropout,

@@ -1,24 +1,25 @@
 """Whether a graph's nodes can be read at all and, where not, what to do instead."""
 
 import re
+from collections.abc import Container
 
 import onnx
 
 from ...errors import InputError
 from ...files.reading import shown
 from ...prequantized import FLOAT_CURE
-from .operators import CONVOLUTIONS, RULES
+from .operators import ATTENTION, RULES
 from .quantizers import QONNX_DOMAINS
+from .sequences import RECURRENT
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 _CURES = {
-    r".*Conv.*|.*Pool": CONVOLUTIONS,
-    r"LSTM|GRU|RNN|Loop|Scan": (
-        "recurrence is not supported: train dense layers on a window of past inputs, "
-        "or use a tool for such networks, like hls4ml"
+    r".*Attention.*": ATTENTION,
+    r"ConvTranspose": "a transposed convolution is not supported: train with Dense or Conv1D",
+    r"Loop|Scan|If": (
+        "loops and conditions are not read: export LSTM, GRU or RNN operators, "
+        "or give the Keras file itself"
     ),
-    r"LogSoftmax": "export the model without it, or with Softmax: the classes rank the same",
-    r"ArgMax": "export the scores that it takes, and build with --output argmax",
     r"(Layer|Instance|Group|RMS|Lp)Normalization|.*Normalizer": (
         "it depends on each sample and cannot be folded into weights: train with BatchNorm"
     ),
@@ -36,19 +37,20 @@ def operator_of(node: onnx.NodeProto) -> str:
     return f"{'qonnx' if node.domain in QONNX_DOMAINS else node.domain}.{node.op_type}"
 
 
-def check_operators(nodes: list[onnx.NodeProto]) -> None:
+def check_operators(nodes: list[onnx.NodeProto], also: Container[str] = ()) -> None:
     """Name all unsupported operators at once, with the cure for the gravest."""
     operators = dict.fromkeys(map(operator_of, nodes))
-    unknown = [name for name in operators if name not in RULES and name != "Constant"][:8]
+    unknown = [x for x in operators if not (x in RULES or x in also or x == "Constant")][:8]
     if not unknown:
         return
-    activations = "Relu, LeakyRelu, Elu, Tanh, Sigmoid, Softplus, SiLU or Clip"
     cures = (
         cure
         for pattern, cure in _CURES.items()
         if any(re.fullmatch(pattern, name[:80]) for name in unknown)
     )
-    cure = next(cures, f"export a chain of dense layers with {activations}")
+    cure = next(
+        cures, "use the operators that docs/onnx.md lists, and do the rest outside the model"
+    )
     raise InputError(
         f"unsupported operator{'s' * (len(unknown) > 1)} {', '.join(map(shown, unknown))}: {cure}"
     )
@@ -70,5 +72,5 @@ def check_schema(node: onnx.NodeProto, opset: int) -> None:
     except (onnx.checker.ValidationError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{cause}: export the model again") from None
-    if any(node.output[1:]) and node.op_type not in ("Split", "Dropout"):
+    if any(node.output[1:]) and node.op_type not in ("Split", "Dropout", *RECURRENT):
         raise InputError("it has several outputs: export in evaluation mode")

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..activations import DEFINITIONS, RELU, Activation, Floats
-from ..errors import InputError
-from .signals import Signal
+from ...activations import DEFINITIONS, RELU, Activation, Floats
+from ...errors import InputError
+from .affine import Affine
+from .signal import Signal
 
 _HARDTANH = Activation("hardtanh")
 _NO_LIMIT = 3e38  # exporters write the largest float32 for a side that is open
@@ -18,9 +19,9 @@ def clipped(x: Signal, low: Floats, high: Floats) -> Signal:
     x, high = x.broadcast(np.where(high > _NO_LIMIT, np.inf, high))
     if not (low < high).all():
         raise InputError("its lower limit is not below its upper one: correct the limits")
-    if x.matrix is None and np.all(x.scale != 0):
+    if x.values.is_selection and (scale := x.values.terms[0].weights).all():
         # The same limits on what the last activation or quantiser gave.
-        ends = (low - x.offset) / x.scale, (high - x.offset) / x.scale
+        ends = (low - x.values.offset) / scale, (high - x.values.offset) / scale
         if merged := _merged(x, np.minimum(*ends), np.maximum(*ends)):
             return merged
     return _as_layer(x, low, high)
@@ -37,17 +38,18 @@ def _merged(x: Signal, low: Floats, high: Floats) -> Signal | None:
         return replace(
             x, roundings=(*x.roundings[:-1], replace(last, low=int(least), high=int(most)))
         )
-    if not x.layers:
+    if not (maker := x.values.maker):
         return None
-    activation = x.layers[-1].activation
+    activation = maker.activation
     least, most = DEFINITIONS[activation.name].limits
     if (low <= least).all() and (high >= most).all():
         return x
     low, high = np.maximum(low, least), np.minimum(high, most)
     if activation not in (RELU, _HARDTANH) or not (low < high).all() or not _is_even(high):
         return None
-    inner = _as_layer(x.reopened(), low, high)
-    return replace(inner, scale=inner.scale * x.scale, offset=inner.offset * x.scale + x.offset)
+    sums = replace(x, values=Affine(x.graph, maker.bias, maker.block, maker.terms))
+    inner = _as_layer(sums, low, high).values
+    return x.holding(inner.scaled(x.values.terms[0].weights).shifted(x.values.offset))
 
 
 def _is_even(limits: Floats) -> bool:
@@ -67,5 +69,5 @@ def _as_layer(x: Signal, low: Floats, high: Floats) -> Signal:
             activation, origin, unit = RELU, high, -1.0
         case _:
             activation, origin, unit = _HARDTANH, (low + high) / 2, (high - low) / 2
-    inner = replace(x, scale=x.scale / unit, offset=(x.offset - origin) / unit)
-    return replace(inner.activated(activation), scale=unit, offset=origin)
+    inner = x.values.shifted(-origin).scaled(1 / unit).activated(activation)
+    return x.holding(inner.scaled(unit).shifted(origin))
