@@ -14,7 +14,7 @@ from .checker import Checker
 from .driver import Response, StreamDriver, Traffic, pin, pulse_reset, start_clock
 from .harness import bench, read, tick
 from .stimulus import settling_steps
-from .stream_bench import check_streams
+from .stream_bench import check_streams, checker_for
 from .verify import NetworkJob, Observed, Reload
 
 _RELOAD_VECTORS = 12
@@ -45,7 +45,7 @@ async def check_with_bus(dut: Any, job: NetworkJob) -> Observed:
 async def _check_registers(dut: Any, job: NetworkJob, bus: BusDriver) -> Observed:
     interface, count = job.interface, len(job.stimulus.kinds)
     assert interface.registers
-    checker, outputs = job.checker(job.fixed), []
+    checker, outputs = checker_for(job, job.fixed), []
     for row in range(count):
         if row < 2 or row == count // 4:
             bus.stall(0.4 if row == 1 else 0)
@@ -124,7 +124,7 @@ async def _check_state_after(
     job: NetworkJob, reload: Reload, bus: BusDriver, streams: StreamDriver | None
 ) -> None:
     """Only a sequence shows the new weights on the state. A load in its middle must not end it."""
-    checker = job.checker(reload.after)
+    checker = checker_for(job, reload.after)
     rows = job.stimulus.longest[: settling_steps(job.fixed.wiring) + 2]
     await _check_steps(checker, rows[:-2], bus, streams)
     if reload is job.reloads[-1]:

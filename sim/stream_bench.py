@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..model.fixed import FixedNetwork
+from .checker import Checker
 from .driver import FULL_RATE, Packet, Response, StreamDriver, Traffic
 from .harness import bench, tick
 from .stimulus import settling_steps
@@ -18,10 +20,15 @@ async def check_without_bus(dut: Any, job: NetworkJob) -> Observed:
     return await check_streams(driver, job)
 
 
+def checker_for(job: NetworkJob, fixed: FixedNetwork) -> Checker:
+    stimulus = job.stimulus
+    return Checker(fixed, job.interface, stimulus.codes, stimulus.kinds, stimulus.starts)
+
+
 async def check_streams(driver: StreamDriver, job: NetworkJob) -> Observed:
     """Rows keep their order within a sequence, which may go on under the next kind of traffic."""
     interface, stimulus, count = job.interface, job.stimulus, len(job.stimulus.kinds)
-    checker = job.checker(job.fixed)
+    checker = checker_for(job, job.fixed)
     rng = random.Random(0)
     outputs: dict[int, list[int]] = {}
     cut_every = 3 if interface.input.clears else 8

@@ -13,7 +13,6 @@ from ..model.activations import Floats
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.progress import log
-from .checker import Checker
 from .runner import run_bench
 from .simulators import default_simulator
 from .stimulus import DATA, Stimulus, least_vectors, make_stimulus
@@ -40,10 +39,6 @@ class NetworkJob:
     interface: Interface
     stimulus: Stimulus
     reloads: Sequence[Reload]
-
-    def checker(self, fixed: FixedNetwork) -> Checker:
-        stimulus = self.stimulus
-        return Checker(fixed, self.interface, stimulus.codes, stimulus.kinds, stimulus.starts)
 
 
 @dataclass(frozen=True)

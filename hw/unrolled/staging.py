@@ -107,9 +107,8 @@ def stage_layer(sums: LayerSums, start: Moment, budget: float) -> StagedLayer:
     last, count = max(ends), len(sums.terms)
     flip_flops += sum((last[0] - e[0]) * x.width for e, x in zip(ends, layer.outputs, strict=True))
     made = [stage for stage, _ in ready]
-    is_own = [len(term) > 1 or term[0].delay > 0 for term in sums.terms] + [True] * len(
-        graph.adders
-    )
+    is_own = [len(term) > 1 or any(x.delay for x in term) for term in sums.terms]
+    is_own += [True] * len(graph.adders)
     flip_flops += int(np.dot(np.subtract(needed_until, made) * is_own, widths))
     return StagedLayer(
         sums, made[:count], needed_until[:count], made[count:], neurons, last, flip_flops
