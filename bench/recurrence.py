@@ -29,7 +29,7 @@ def simulated(network, multipliers):
 
 
 def cycles():
-    """1 to 16 inputs, one or two layers of 8 to 128 cells, and 1 to 128 multipliers: log-uniform."""
+    """1 to 16 inputs, 1 or 2 layers of 8 to 128 cells, and 1 to 128 multipliers: log-uniform."""
     recurrent = runpy.run_path(ROOT / "tests" / "graphs.py")["recurrent"]
     rng, rows = np.random.default_rng(SEED), []
     for number in range(SHAPES):

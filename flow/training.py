@@ -17,6 +17,7 @@ from ..model.interchange.exporting import in_float32
 from ..model.interchange.loading import parse_activations
 from ..model.network import Network
 from ..model.training.trainer import Recipe, fit_network, initial_network
+from ..model.wiring import Wiring
 from .inputs import Data, open_data
 from .model_files import check_destination, save_model
 
@@ -70,7 +71,7 @@ def train(
             "a table needs --layers: the input count, then each layer's size, as in 64,32,10 "
             "(a case file starts with the line 'L P', then L + 1 sizes)"
         )
-    rows = open_data(data, sizes, Columns.of(label, targets, ignore))
+    rows = open_data(data, Wiring.chain(sizes), Columns.of(label, targets, ignore))
     answers = _targets(rows, sizes[-1])
     names = _activation_names(function, sizes, bool(cases), rows.labels is not None)
     network = initial_network(sizes, *parse_activations(names), seed=seed)

@@ -6,12 +6,11 @@ A *value* is the inputs of one step (value 0) or a layer's outputs (value k for 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any
 
 from .errors import InputError
 
 MAX_STEPS = 65_536  # of a delay, a window or a sequence
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def width_of(operand: Operand) -> int:
     return sum(tap.width for tap in operand)
 
 
-def picked(operand: Operand, values: Sequence[Sequence[Item]]) -> list[Item]:
+def picked(operand: Operand, values: Sequence[Any]) -> list[Any]:
     """What an operand takes from something that each element of each value has, like a format."""
     return [each for tap in operand for each in values[tap.value][tap.start : tap.stop]]
 

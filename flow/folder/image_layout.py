@@ -24,10 +24,10 @@ def read_layout(path: Path, parameters: int) -> list[Table]:
     """For a network with this many weights and biases."""
     try:
         with np.load(path, allow_pickle=False) as archive:
-            tables = [
-                Table(f"table{k}", *np.cumsum(archive[f"arr_{k}"], axis=1), bits)
-                for k, bits in enumerate(archive["bits"].tolist())
-            ]
+            tables = []
+            for k, bits in enumerate(archive["bits"].tolist()):
+                places, constants = np.cumsum(archive[f"arr_{k}"], axis=1)
+                tables.append(Table(f"table{k}", places, constants, bits))
         if not all(-1 <= x.places.min() and x.places.max() < parameters for x in tables):
             raise ValueError("it is for another network")
     except (

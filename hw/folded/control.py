@@ -17,16 +17,13 @@ def row_counter(
     Also returns whether the row is the last of a step, after which the count returns to 0.
     """
     row = Signal(range(max(count, 2)), name=name)
-    wraps = row == count - 1
-    if steps > 1:
-        step = Signal(range(steps), name=f"{name}_step")
-        wraps |= (row == stepped - 1) & (step != steps - 1)
-    wraps = wire(m, wraps, f"{name}_wraps")
+    step = Signal(range(steps), name=f"{name}_step")
+    goes_back = (row == stepped - 1) & (step != steps - 1)
+    wraps = wire(m, (row == count - 1) | goes_back, f"{name}_wraps")
     with m.If(advance):
         m.d.sync += row.eq(Mux(wraps, 0, row + 1))
-        if steps > 1:
-            with m.If(wraps):
-                count_round(m, step, steps)
+        with m.If(wraps):
+            count_round(m, step, steps)
     return row, wraps
 
 

@@ -1,14 +1,17 @@
 """A schedule as the two tables that control an array: its instructions, and its results' routes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...model.formats import Codes, signed_width
 from .gearbox import EMPTY
 from .schedule import Schedule
+
+_OF_A_RUN = ("pause", "releases", "beats", "emits")  # the first before it, the others after it
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +74,14 @@ class Program:
         steps = {name: np.concatenate([each[name] for each in by_job]) for name in by_job[0]}
         alike = [each for name, each in steps.items() if name not in (*_OF_A_RUN, "address0")]
         goes_on = np.diff(steps["address0"]) == steps["stride"][1:]
-        goes_on &= ~np.diff(alike).any(axis=0) & (steps["beats"] + steps["releases"] == 0)[:-1]
-        first = np.flatnonzero([True, *~goes_on])
+        goes_on &= (steps["beats"] + steps["releases"] == 0)[:-1]
+        first = np.flatnonzero(_changes(alike) | np.append(True, ~goes_on))
         last = np.append(first[1:], len(goes_on) + 1) - 1
         runs = {name: x[last if name in _OF_A_RUN[1:] else first] for name, x in steps.items()}
         runs["steps"] = last - first - 1
 
         end_of_steps = schedule.step_starts[schedule.placement.stepped]
-        is_new = np.diff([*runs.values(), first < end_of_steps]).any(axis=0)
-        kept = np.flatnonzero([True, *is_new])
+        kept = np.flatnonzero(_changes([*runs.values(), first < end_of_steps]))
         columns = {name: each[kept] for name, each in runs.items()}
         columns["rounds"] = np.diff(kept, append=len(first)) - 2
         return ControlTable(columns, int((first[kept] < end_of_steps).sum()))
@@ -137,4 +139,6 @@ class Program:
         return {name: each.astype(np.int64) for name, each in columns.items()}
 
 
-_OF_A_RUN = ("pause", "releases", "beats", "emits")  # the first before it, the others after it
+def _changes(columns: Sequence[Codes]) -> NDArray[np.bool_]:
+    """The rows that differ from the one before, and the first."""
+    return np.append(True, np.diff(columns).any(axis=0))

@@ -84,7 +84,7 @@ class JobSteps:
         elif self.input_words:
             used[1:] = np.isin(np.arange(len(placed.word)), placed.read[: len(placed.job.sources)])
         used[0, : self.input_words] = True
-        is_idle = ~used.any(axis=1)  # it still needs one step, to give its biases
+        is_idle = used.sum(axis=1) == 0  # it still needs one step, to give its biases
         is_idle[self._lane_steps[0][:, 0]] = False
         used[is_idle, 0] = True
         return np.flatnonzero(used)
