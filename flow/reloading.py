@@ -44,7 +44,7 @@ def reload(
     if data is None:
         columns.refuse("there is no --data")
     built = BuildFolder(folder)
-    network = load(model, activations).scaled(**built.scaling)
+    network = load(model, activations, **built.reading).scaled(**built.scaling)
     if built.network.softmax and not network.softmax:
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
     network = network if built.fixed.logits else network.with_log_softmax_as_layers()
