@@ -104,7 +104,7 @@ def round_half_up(values: Floats, scale: ArrayLike = 1.0) -> Floats:
     Adding the half directly would round the largest float below 0.5 up to 1.
     """
     with np.errstate(over="ignore"):
-        halves = np.asarray(values * (2 * np.asarray(scale, dtype=np.float64)))
+        halves = np.asarray(np.multiply(values, 2 * np.asarray(scale, np.float64), order="C"))
     np.floor(halves, out=halves)
     halves *= 0.5
     return np.ceil(halves, out=halves)

@@ -50,7 +50,7 @@ class Engine:
 
     def round_inputs(self, rows: Floats) -> Floats:
         """Input codes before saturation, one column per row of values."""
-        return round_half_up(np.ascontiguousarray(rows.T), self._input_scale)
+        return round_half_up(rows.T, self._input_scale)
 
     def trace(self, batch: Batch, codes: Array) -> list[Stage]:
         """Every value and then the outputs, for input codes that may lie outside their formats."""
