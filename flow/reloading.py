@@ -44,7 +44,7 @@ def reload(
     if data is None:
         columns.refuse("there is no --data")
     built = BuildFolder(folder)
-    network = load(model, activations).scaled(**built.scaling)
+    network = load(model, activations, **built.reading).scaled(**built.scaling)
     if built.network.softmax and not network.softmax:
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
     network = network if built.fixed.logits else network.with_log_softmax_as_layers()
@@ -53,7 +53,7 @@ def reload(
     network = replace(network, softmax=built.network.softmax, ending=None)
     rows = Dataset(built.rows)
     if data is not None:
-        rows = open_data(data, built.fixed.sizes, columns, names=built.input_names)
+        rows = open_data(data, built.fixed.wiring, columns, names=built.input_names)
     target, input_range = built.target, built.input_range
 
     def refitted(

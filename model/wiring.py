@@ -6,12 +6,11 @@ A *value* is the inputs of one step (value 0) or a layer's outputs (value k for 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any
 
 from .errors import InputError
 
 MAX_STEPS = 65_536  # of a delay, a window or a sequence
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def width_of(operand: Operand) -> int:
     return sum(tap.width for tap in operand)
 
 
-def picked(operand: Operand, values: Sequence[Sequence[Item]]) -> list[Item]:
+def picked(operand: Operand, values: Sequence[Any]) -> list[Any]:
     """What an operand takes from something that each element of each value has, like a format."""
     return [each for tap in operand for each in values[tap.value][tap.start : tap.stop]]
 
@@ -73,6 +72,10 @@ class Wiring:
                 raise InputError(f"layer {index + 1} cannot read {tap}")
         if not 1 <= max(self.steps, *self.depths) <= MAX_STEPS or self.steps < 1:
             raise InputError(f"a sequence or a delay must have 1 to {MAX_STEPS:,} steps")
+
+    def __str__(self) -> str:
+        """As in "a 4-8-2 network", where the sizes alone tell its shape."""
+        return "-".join(map(str, self.sizes)) if self.is_chain else f"{len(self.reads)}-layer"
 
     @classmethod
     def chain(cls, sizes: Sequence[int]) -> "Wiring":
@@ -141,6 +144,11 @@ class Wiring:
             elif tap.value > index:
                 loops.append(range(index, tap.value))
         return tuple(loops)
+
+    @property
+    def needs_folding(self) -> bool:
+        """Whether a layer must wait for itself, or run several times for one vector."""
+        return bool(self.loops) or self.steps > 1
 
     @cached_property
     def memory(self) -> int | None:

@@ -5,12 +5,13 @@ import math
 import zipfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ...errors import InputError
@@ -38,6 +39,9 @@ class Stored:
     def __str__(self) -> str:
         shape = " x ".join(map(str, self.shape))
         return f"{shown(self.name) if self.name else 'the array'} ({shape or 'no shape'})"
+
+    def reshaped(self, *shape: int) -> "Stored":
+        return replace(self, shape=shape, read=lambda: self.read().reshape(shape))
 
     def require_readable(self) -> None:
         if self.unreadable:
@@ -79,13 +83,11 @@ def _numpy_array(name: str, shape: Any, dtype: np.dtype[Any], read: Any) -> Stor
 
 
 def _list_npy(path: Path) -> list[Stored]:
-    values = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    values = np.asarray(npy.open_memmap(path, mode="r"))
     return [_numpy_array("", values.shape, values.dtype, lambda: values)]
 
 
 def _list_npz(path: Path) -> list[Stored]:
-    npy = np.lib.format
-
     def read(member: str) -> NDArray[Any]:
         with zipfile.ZipFile(path) as archive, open_member(archive, member) as file:
             values = npy.read_array(file, allow_pickle=False)
@@ -127,12 +129,9 @@ def _list_mat(path: Path) -> list[Stored]:
     except TypeError:  # a table or a date has no shape, which fails the whole list
         with open(path, "rb") as file:
             found = [_mat_variable(*each) for each in matlab.varmats_from_mat(file)]
+    arrays = [_matlab_array(name, shape, kind, read) for name, shape, kind in found]
     # MATLAB's own names start with a letter. scipy gives others to the contents of objects.
-    return [
-        _matlab_array(name, shape, kind, read)
-        for name, shape, kind in found
-        if not name.startswith("__")
-    ]
+    return [each for each in arrays if not each.name.startswith("__")]
 
 
 def _mat_variable(name: str, content: io.BytesIO) -> tuple[str, tuple[int, ...], str]:
