@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .activations import Activation, Floats
+from .blocks import Block, blocks_of
 from .errors import InputError
 from .formats import Codes, Format, code_limits, signed_width
 from .layers import check_products, elementwise_terms, factors_of
@@ -80,7 +81,8 @@ class FixedLayer:
             raise InputError(f"weights {self.weights.shape} do not suit a {shape} layer")
         low, high = code_limits(self.inputs)
         largest = self.terms(np.maximum(-low, high).astype(np.float64))
-        reach = np.einsum("tn,tn->n", *np.broadcast_arrays(largest, np.abs(self.weights)))
+        parts = (np.broadcast_arrays(largest[x.inputs], np.abs(x.weights)) for x in self.blocks)
+        reach = np.concatenate([np.einsum("tn,tn->n", *each) for each in parts])
         if (reach + np.abs(self.bias, dtype=np.float64)).max() >= MAX_SUM:
             raise SumTooWide("a layer's sums need over 62 bits: use narrower formats")
 
@@ -91,6 +93,10 @@ class FixedLayer:
     def terms(self, operand: Floats) -> Floats:
         """As in `Layer`."""
         return operand[..., None]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return blocks_of(self.weights)
 
     @cached_property
     def outputs(self) -> tuple[Format, ...]:
@@ -117,9 +123,13 @@ class FixedLayer:
     @cached_property
     def product_limits(self) -> tuple[Codes, Codes]:
         """For each neuron, bounds on the sum of any of its products, for any input."""
-        low, high = code_limits(self.inputs)
-        positive, negative = np.maximum(self.weights, 0), np.minimum(self.weights, 0)
-        return low @ positive + high @ negative, high @ positive + low @ negative
+        ends = np.array(code_limits(self.inputs))
+        parts = [
+            ends[:, inputs] @ np.maximum(weights, 0) + ends[::-1, inputs] @ np.minimum(weights, 0)
+            for inputs, _, weights in self.blocks
+        ]
+        least, most = np.hstack(parts)
+        return least, most
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +149,10 @@ class FixedElementwise(FixedLayer):
 
     def terms(self, operand: Floats) -> Floats:
         return elementwise_terms(operand, self.weights.shape, self.products)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return [Block(slice(None), slice(None), self.weights)]
 
     @cached_property
     def alignments(self) -> Codes:

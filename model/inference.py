@@ -116,10 +116,13 @@ class _Kernel:
         bits = max(reach.bit_length(), *(each.width for each in {*formats, *layer.outputs}))
         self.dtype: Any = np.float32 if bits <= 24 else np.float64 if bits <= 53 else np.int64
         self._layer, self._shifts = layer, layer.shifts[:, None]
-        matrix = np.column_stack([layer.weights.T, bias])
-        if self.dtype is not np.int64:
-            matrix = np.ldexp(matrix, -self._shifts)
-        self._matrix = np.ascontiguousarray(matrix, dtype=self.dtype)
+        self._blocks = []  # each with the rows of the terms that it reads, and its matrix
+        for inputs, neurons, weights in layer.blocks:
+            matrix = np.column_stack([weights.T, bias[neurons]])
+            if self.dtype is not np.int64:
+                matrix = np.ldexp(matrix, -self._shifts[neurons])
+            rows = inputs if isinstance(inputs, slice) else np.append(inputs, -1)
+            self._blocks.append((rows, neurons, np.ascontiguousarray(matrix, dtype=self.dtype)))
         lowest = np.array([finish.min_code for finish in layer.finishes])
         self._limits = _limits(lowest, code_limits(formats)[1], self.dtype)
         flags = np.array([(finish.flags_low, finish.flags_high) for finish in layer.finishes])
@@ -148,11 +151,13 @@ class _Kernel:
     def round_sums(self, terms: Array, out: Array | None = None) -> Array:
         """Each neuron's sum, rounded to the step of its format but not yet saturated."""
         if isinstance(self._layer, FixedElementwise):
-            each = self._layer.terms(terms[:-1].T)
-            sums = np.einsum("stn,nt->ns", each, self._matrix[:, :-1], out=out)
-            sums += self._matrix[:, -1:]
+            each, matrix = self._layer.terms(terms[:-1].T), self._blocks[0][2]
+            sums = np.einsum("stn,nt->ns", each, matrix[:, :-1], out=out)
+            sums += matrix[:, -1:]
         else:
-            sums = np.matmul(self._matrix, terms, out=out)
+            sums = np.empty((len(self._shifts), terms.shape[1]), self.dtype) if out is None else out
+            for rows, neurons, matrix in self._blocks:
+                np.matmul(matrix, terms[rows], out=sums[neurons])
         if self.dtype is not np.int64:
             return np.floor(sums, out=sums)
         sums >>= np.maximum(self._shifts, 0)

@@ -1,10 +1,12 @@
 """The two kinds of float layer. Each neuron of either is a weighted sum of terms, plus a bias."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from .activations import LINEAR, Activation, Floats
+from .blocks import Block, blocks_of
 from .errors import InputError
 
 
@@ -45,8 +47,17 @@ class Layer:
         """What each weight multiplies. The last axis becomes two, which broadcast to `weights`."""
         return operand[..., None]
 
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return blocks_of(self.weights)
+
+    def allow_changes(self) -> None:
+        """To the weights, in place. The blocks of a sparse matrix would be copies."""
+        vars(self)["blocks"] = [Block(slice(None), slice(None), self.weights)]
+
     def sums(self, operand: Floats) -> Floats:
-        sums = operand @ self.weights
+        parts = [operand[..., inputs] @ weights for inputs, _, weights in self.blocks]
+        sums = np.concatenate(parts, axis=-1) if parts[1:] else parts[0]
         sums += self.bias
         return sums
 
@@ -95,6 +106,10 @@ class Elementwise(Layer):
 
     def terms(self, operand: Floats) -> Floats:
         return elementwise_terms(operand, self.weights.shape, self.products)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return [Block(slice(None), slice(None), self.weights)]
 
     def sums(self, operand: Floats) -> Floats:
         return np.einsum("...tn,tn->...n", self.terms(operand), self.weights) + self.bias

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -30,10 +31,11 @@ def product_count(layer: Layer | FixedLayer) -> int:
 
 def in_codes(
     layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]
-) -> tuple[Floats, Floats]:
-    """The weights and biases as they would be in the layer's integers, but not yet rounded."""
-    sum_steps = np.array([each.sum_step for each in finishes])
-    return layer.weights * layer.terms(steps(inputs)) / sum_steps, layer.bias / sum_steps
+) -> tuple[list[Floats], Floats]:
+    """Each block's weights, and the biases, as they would be in integers but not yet rounded."""
+    terms, sum_steps = layer.terms(steps(inputs)), np.array([each.sum_step for each in finishes])
+    gains = [x.weights * terms[x.inputs] / sum_steps[x.neurons] for x in layer.blocks]
+    return gains, layer.bias / sum_steps
 
 
 def with_shifts(
@@ -48,9 +50,9 @@ def with_shifts(
     gains, bias = in_codes(layer, inputs, finishes)
     top = (1 << (weight_bits - 1)) - 1
     if products := product_count(layer):
-        shifts = np.full(len(finishes), _aligning_shift(gains, bias, products, top))
+        shifts = np.full(len(finishes), _aligning_shift(gains[0], bias, products, top))
     else:
-        largest = np.abs(gains).max(axis=0) * spare
+        largest = np.concatenate([np.abs(each).max(axis=0) for each in gains]) * spare
         # With weights near 0 the bias and the format must still fit in the sum.
         widest = max(finish.format.width for finish in finishes)
         largest = np.maximum(largest, np.maximum(np.abs(bias), 2.0**widest) * top / 2.0**56)
@@ -71,32 +73,46 @@ def round_layer(
 ) -> FixedLayer:
     """Given the inputs' covariance, each neuron's weights make up for each other's rounding."""
     gains, bias = in_codes(layer, inputs, finishes)
-    reach, products = 1 << (weight_bits - 1), product_count(layer)
-
-    def nearest(values: Floats) -> Floats:
-        return np.clip(round_half_up(values), -reach, reach - 1)
-
-    if products:
-        # Each other term is aligned too, so that only its mantissa must fit the weight bits.
-        largest = np.abs(gains[products:]).max(axis=1, keepdims=True)
-        alignments = 2.0 ** np.ceil(np.log2(np.maximum(largest / (reach - 0.501), 1)))
-        weights = np.vstack([gains[:products], nearest(gains[products:] / alignments) * alignments])
-        if (gains[:products] % 1).any() or np.abs(weights).max() >= MAX_SUM:
-            raise SumTooWide("a layer's products are too far apart in scale for 62 bits")
-    elif moments.covariance is None:
-        weights = nearest(gains)
-    else:
-        in_steps = moments.covariance / np.outer(steps(inputs), steps(inputs))
-        weights = round_together(gains, in_steps, nearest)
-    # The bias makes up for what the rounded weights lose on the mean input.
-    lost = replace(layer, weights=gains - weights, bias=bias)
-    bias = round_half_up(lost.sums(moments.mean / steps(inputs)))
+    products, input_steps = product_count(layer), steps(inputs)
+    weights, mean = (
+        np.zeros(layer.weights.shape, dtype=np.int64),
+        layer.terms(moments.mean / input_steps),
+    )
+    for (rows, neurons, _), exact in zip(layer.blocks, gains, strict=True):
+        if products:
+            rounded = _aligned(exact, products, weight_bits)
+        elif moments.covariance is None:
+            rounded = _nearest(weight_bits, exact)
+        else:
+            in_steps = moments.covariance[rows][:, rows] / np.outer(*[input_steps[rows]] * 2)
+            rounded = round_together(exact, in_steps, partial(_nearest, weight_bits))
+        weights[rows, neurons] = rounded
+        # The bias makes up for what the rounded weights lose on the mean input.
+        bias[neurons] += np.einsum("tn,tn->n", *np.broadcast_arrays(mean[rows], exact - rounded))
+    bias = round_half_up(bias)
     if np.abs(bias).max() >= MAX_SUM:
         raise SumTooWide("a layer's biases need over 62 bits: use narrower formats")
-    parts = inputs, weights.astype(np.int64), bias.astype(np.int64), finishes, layer.activation
+    parts = inputs, weights, bias.astype(np.int64), finishes, layer.activation
     if isinstance(layer, Elementwise):
         return FixedElementwise(*parts, products=products)
     return FixedLayer(*parts)
+
+
+def _nearest(bits: int, values: Floats) -> Floats:
+    reach = 1 << (bits - 1)
+    return np.clip(round_half_up(values), -reach, reach - 1)
+
+
+def _aligned(gains: Floats, products: int, bits: int) -> Floats:
+    """Each term beside products is shifted too, so that only its mantissa must fit the bits."""
+    largest = np.abs(gains[products:]).max(axis=1, keepdims=True) / (2.0 ** (bits - 1) - 0.501)
+    alignments = 2.0 ** np.ceil(np.log2(np.maximum(largest, 1)))
+    weights = np.vstack(
+        [gains[:products], _nearest(bits, gains[products:] / alignments) * alignments]
+    )
+    if (weights % 1).any() or np.abs(weights).max() >= MAX_SUM:
+        raise SumTooWide("a layer's products are too far apart in scale for 62 bits")
+    return weights
 
 
 def _aligning_shift(gains: Floats, bias: Floats, products: int, top: int) -> float:

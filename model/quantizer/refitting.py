@@ -147,7 +147,7 @@ def _with_same_weights(
 ) -> FixedLayer:
     """Of a layer with products, only the bias is in a memory."""
     products, (gains, _) = product_count(old), in_codes(layer, old.inputs, old.finishes)
-    if np.array_equal(gains[:products], old.weights[:products]):
+    if np.array_equal(gains[0][:products], old.weights[:products]):
         new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, moments)
         if np.array_equal(new.weights, old.weights):
             return new
@@ -160,7 +160,9 @@ def _with_same_weights(
 def _use_of_weights(layer: Layer, old: FixedLayer, capacity: Capacity) -> Floats:
     """Each neuron's largest weight, as a share of what its memory holds."""
     gains, _ = in_codes(layer, old.inputs, old.finishes)
-    return np.abs(gains).max(axis=0) / (2.0 ** (capacity.weight_bits - 1) - 0.5)
+    return np.concatenate([np.abs(each).max(axis=0) for each in gains]) / (
+        2.0 ** (capacity.weight_bits - 1) - 0.5
+    )
 
 
 def _use_of_formats(sums: Span, old: FixedLayer) -> Floats:

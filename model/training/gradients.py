@@ -66,6 +66,8 @@ class Parameters:
 
         pairs = zip(views(self.values), network.layers, strict=True)
         layers = [replace(layer, weights=weights, bias=bias) for (weights, bias), layer in pairs]
+        for layer in layers:
+            layer.allow_changes()
         self.network = Network(layers, network.softmax, network.wiring)
         self._gradients = views(self.gradient)
 

@@ -1,7 +1,6 @@
 """What the weights alone tell: how strongly values are read, and how far sums can be driven."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -122,6 +121,7 @@ def _sum_ends(layer: Layer, operand: Operand, ends: Floats, network: Network) ->
         terms = ends * layer.weights
         sums = layer.bias + np.array([terms.min(axis=0), terms.max(axis=0)]).sum(axis=1)
     else:
-        rising = replace(layer, weights=layer.weights.clip(min=0))
-        sums = rising.sums(ends) + ends[::-1] @ layer.weights.clip(max=0)
+        sums = (
+            layer.bias + ends @ layer.weights.clip(min=0) + ends[::-1] @ layer.weights.clip(max=0)
+        )
     return np.where(np.abs(sums) < _HUGE**0.5, sums, [[-np.inf], [np.inf]])

@@ -125,17 +125,3 @@ def sum_spans(network: Network, *row_sets: Floats) -> list[Span]:
 
 def unions(some: list[Span], others: list[Span]) -> list[Span]:
     return [a.union(b) for a, b in zip(some, others, strict=True)]
-
-
-def corner_rows(weights: list[Floats], inputs: Span, most: int = 2000) -> Floats:
-    """The corners of the input box that drive neurons furthest up and down.
-
-    They are exact for the first layer. Deeper neurons are traced back as if all were linear.
-    """
-    corners = []
-    for depth, last in enumerate(weights):
-        gains = last[:, :: -(-last.shape[1] * 2 * len(weights) // most)].astype(np.float64)
-        for earlier in reversed(weights[:depth]):
-            gains = earlier @ (gains / max(np.abs(gains).max(), 1e-300))
-        corners += [np.where(sign * gains.T > 0, inputs.high, inputs.low) for sign in (1, -1)]
-    return np.concatenate(corners)
