@@ -1,12 +1,13 @@
 """Does the accuracy hold off the rows? Seven kinds of input, three amounts of data, both cores.
 
-Name sections to run only those: fresh, worst. A number among the arguments is the seed.
+Name sections to run only those: fresh, worst, state. A number among the arguments is the seed.
 """
 
 import itertools
 import logging
 import sys
 import tempfile
+import time
 import warnings
 
 import numpy as np
@@ -16,7 +17,12 @@ from scipy.signal import lfilter
 from sklearn.neural_network import MLPRegressor
 
 from neurofab import flow
-from neurofab.model import load, sqnr_db
+from neurofab.flow.building import fit_options
+from neurofab.flow.options import BuildOptions
+from neurofab.model import Elementwise, Layer, Network, Tap, Wiring, compare, load, sqnr_db
+from neurofab.model.data import Dataset
+from neurofab.model.training.gradients import Parameters
+from neurofab.model.training.trainer import Adam, Recipe, loss_and_gradient
 
 INPUTS, TARGET_DB, MARKER = 8, 40, -9999
 COUNTS, ARCHS = (30, 150, 5000), ("folded", "unrolled")
@@ -179,10 +185,66 @@ def worst(seed):
     return [*header, "LUTs, estimated"], table, all(row[-2] <= 1 for row in table)
 
 
+def compressed(rng, count):
+    """A signal of changing loudness, and what a compressor with a slow envelope makes of it."""
+    loudness = np.exp(0.4 * lfilter([0.045], [1, -0.999], rng.normal(size=count + 3000))[3000:])
+    x = loudness * lfilter([0.06], [1, -1.7, 0.8], rng.normal(size=count))
+    envelope = lfilter([0.02], [1, -0.98], np.abs(x))
+    return x[:, None], lfilter([0.4], [1, -0.6], np.tanh(3 * x / (1 + 3 * envelope)))[:, None]
+
+
+def trained_lstm(rng, cells, rounds=400):
+    def dense(inputs, size, activation):
+        return Layer(rng.normal(0, cells**-0.5, (inputs, size)), np.zeros(size), activation)
+
+    def gate(terms, products, activation="linear"):
+        return Elementwise(np.ones((terms, cells)), np.zeros(cells), activation, products)
+
+    new, cell, shown, result = (Tap(value, 0, cells) for value in (1, 3, 4, 5))
+    take, keep, show = (Tap(2, k * cells, (k + 1) * cells) for k in range(3))
+    given = (Tap(0, 0, 1), Tap(5, 0, cells, 1))
+    layers, reads = zip(
+        (dense(1 + cells, cells, "tanh"), given),
+        (dense(1 + cells, 3 * cells, "sigmoid"), given),
+        (gate(2, 2), (keep, take, Tap(3, 0, cells, 1), new)),
+        (gate(1, 0, "tanh"), (cell,)),
+        (gate(1, 1), (show, shown)),
+        (dense(cells, 1, "linear"), (result,)),
+        strict=True,
+    )
+    wiring = Wiring([1, *(len(each.bias) for each in layers)], reads)
+    parameters, (x, y) = Parameters(Network(layers, wiring=wiring)), compressed(rng, 60_000)
+    is_free = [[not isinstance(a, Elementwise)] * (a.weights.size + a.bias.size) for a in layers]
+    is_free, step = np.concatenate(is_free), Adam(parameters, Recipe(eta=0.01))
+    for number in range(rounds):
+        places = rng.integers(len(x) - 120, size=16) + np.arange(120)[:, None]
+        loss_and_gradient(parameters, x[places.T], y[places.ravel()], "squared")
+        parameters.gradient *= is_free
+        step(number / rounds)
+    return parameters.network
+
+
+def state(seed):
+    """A trained LSTM, quantised for 16-bit multipliers from 20,000 steps and run on 100,000."""
+    rng, table = np.random.default_rng(seed), []
+    for cells in (8, 20, 40):
+        network, log = trained_lstm(rng, cells), Dataset(compressed(rng, 20_000)[0])
+        start = time.process_time()
+        fixed = fit_options(network, log, BuildOptions(device="up5k")).fixed
+        seconds = time.process_time() - start
+        x, y = compressed(rng, 100_000)
+        found = compare(network, fixed, x, targets=y)
+        widest = max(each.signed_width for layer in fixed.layers for each in layer.inputs)
+        learnt = 20 * np.log10(y.std() / found.task.float_network)
+        table.append([cells, float(learnt), found.sqnr_db, found.overflowed_rows, widest, seconds])
+    header = ["cells", "float network, dB", "fresh dB", "flagged", "widest value", "seconds"]
+    return header, table, all(row[2] >= TARGET_DB and not row[3] and row[5] < 30 for row in table)
+
+
 def main():
     logging.getLogger("neurofab").addFilter(lambda record: "signal's power" not in record.msg)
     seed = next((int(each) for each in sys.argv[1:] if each.isdigit()), 0)
-    sections = {each.__name__: each for each in (fresh, worst)}
+    sections = {each.__name__: each for each in (fresh, worst, state)}
     chosen, passed = [each for each in sys.argv[1:] if not each.isdigit()] or list(sections), True
     for section in chosen:
         header, rows, met = sections[section](seed)
