@@ -128,13 +128,13 @@ class _Kernel:
         flags = np.array([(finish.flags_low, finish.flags_high) for finish in layer.finishes])
         self.overflow_below = np.where(flags[:, :1], self._limits[0], -np.inf)
         self.overflow_above = np.where(flags[:, 1:], self._limits[1], np.inf)
-        neurons: dict[Unit, list[int]] = {}
+        users: dict[Unit, list[int]] = {}
         for neuron, finish in enumerate(layer.finishes):
             if finish.unit:
-                neurons.setdefault(finish.unit, []).append(neuron)
+                users.setdefault(finish.unit, []).append(neuron)
         self._units = [
             (slice(None) if len(rows) == len(bias) else rows, unit.look_up)
-            for unit, rows in neurons.items()
+            for unit, rows in users.items()
         ]
 
     def buffer(self, samples: int) -> Array:

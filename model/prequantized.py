@@ -114,6 +114,14 @@ class QuantizedNetwork(Network):
     def rounded(self, stage: int, values: Floats) -> Floats:
         return self.roundings[stage](values) if stage < len(self.roundings) else values
 
+    def with_log_softmax_as_layers(self) -> Network:
+        if self.ending == "log_softmax":
+            raise InputError(
+                "the model is already quantised, and its LogSoftmax would add layers that are "
+                "not: use --output logits or --output argmax"
+            )
+        return self
+
     def scaled(
         self,
         input_offset: ArrayLike = 0,

@@ -127,12 +127,7 @@ def output_kind(network: Network, options: QuantizeOptions) -> str:
 def reference_network(network: Network, options: QuantizeOptions) -> Network:
     """The float network that `quantize` mirrors layer for layer, given the same options."""
     output = output_kind(network, options)
-    if output == "values" and network.ending:
-        if isinstance(network, QuantizedNetwork):
-            raise InputError(
-                "the model is already quantised, and its LogSoftmax would add layers that are "
-                "not: use --output logits or --output argmax"
-            )
+    if output == "values":
         network = network.with_log_softmax_as_layers()
     network = network if output == "probabilities" else network.without_ending()
     pinned = options.output_format if output in ("values", "logits") else None

@@ -105,8 +105,10 @@ def calibrate(
     must_fit = (*(given or [main]), corners)
     if reserved is not None and np.array_equal(main, reserved[..., : main.shape[-2], :]):
         must_fit = must_fit[1:]  # the whole log is reserved, and a loop is slow to run
-    ports = (each.of_one_step(wiring.sizes[0]) for each in (limits, usual))
-    return Calibration(regions, envelope, stretching, given, main, *ports, sums, must_fit, corners)
+    limits, usual = (each.of_one_step(wiring.sizes[0]) for each in (limits, usual))
+    return Calibration(
+        regions, envelope, stretching, given, main, limits, usual, sums, must_fit, corners
+    )
 
 
 def range_samples(network: Network, limits: Span, seed: int) -> Floats:
