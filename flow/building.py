@@ -63,7 +63,7 @@ def build(
         source, device = f"rtl/{top}.v", options.part
         staging.write(source, design.verilog())
         for path, text in integration_files(
-            design.interface, dataset and dataset.input_names
+            design.interface, dataset and dataset.input_names, network.wiring.steps
         ).items():
             staging.write(path, text)
         if options.reloadable:
