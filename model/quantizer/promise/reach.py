@@ -1,7 +1,6 @@
 """What the weights alone tell: how strongly values are read, and how far sums can be driven."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -63,6 +62,20 @@ def sum_bounds(network: Network, retrained: bool = False) -> list[Span]:
     return bounds
 
 
+def after_free_product(network: Network) -> list[bool]:
+    """For each layer: whether its sums follow a product of two values that have no limits."""
+    names = [each.activation.name for each in network.layers]
+    is_free = [True, *(DEFINITIONS[name].limits[1] == np.inf for name in names)]
+    found = [False] * len(network.sizes)
+    for index, (layer, taps) in enumerate(zip(network.layers, network.wiring.reads, strict=True)):
+        found[index + 1] = any(found[tap.value] and is_free[tap.value] for tap in taps)
+        if isinstance(layer, Elementwise):
+            free = np.repeat([is_free[tap.value] for tap in taps], [tap.width for tap in taps])
+            a, b = factors_of(free, layer.weights.shape)
+            found[index + 1] |= bool((a[: layer.products] & b).any())
+    return found[1:]
+
+
 def driving_corners(network: Network, inputs: Span, most: int) -> Floats:
     """About `most` corners of the input box: those that drive neurons furthest up and down.
 
@@ -108,6 +121,7 @@ def _sum_ends(layer: Layer, operand: Operand, ends: Floats, network: Network) ->
         terms = ends * layer.weights
         sums = layer.bias + np.array([terms.min(axis=0), terms.max(axis=0)]).sum(axis=1)
     else:
-        rising = replace(layer, weights=layer.weights.clip(min=0))
-        sums = rising.sums(ends) + ends[::-1] @ layer.weights.clip(max=0)
+        sums = (
+            layer.bias + ends @ layer.weights.clip(min=0) + ends[::-1] @ layer.weights.clip(max=0)
+        )
     return np.where(np.abs(sums) < _HUGE**0.5, sums, [[-np.inf], [np.inf]])

@@ -14,9 +14,10 @@ from ...fixed import FixedNetwork
 from ...fixed_layer import Finish, FixedLayer
 from ...formats import Format
 from ...network import Layer, Network
+from ...prequantized import fraction_bits
 from ...wiring import picked
 from ..finishes import has_unit, plain_formats, unit_output
-from ..layer_rounding import in_codes, round_layer
+from ..layer_rounding import in_codes, product_count, round_layer
 from ..lowering import Lowering
 from ..overflow import without_overflow
 from ..port_formats import at_most_as_fine
@@ -108,6 +109,13 @@ class SparseLowering:
     def _sums(self, network: Network) -> list[Span]:
         return sum_spans(network, *self._must_fit)
 
+    def _with_room(self, seen: Span, index: int, scale: Floats | float = 1.0) -> Span:
+        """With state an overflow spoils many answers, so it gets the folded core's headroom."""
+        safe = self._calibration.sums[index]
+        return (
+            seen.union(Span(safe.low / scale, safe.high / scale)) if self._wiring.stateful else seen
+        )
+
     def _normalised(self) -> tuple[Network, list[Floats]]:
         """The network with each hidden ReLU scaled so that it just fills 0..1, and the scales."""
         network, calibration = self._lowering.network, self._calibration
@@ -118,6 +126,7 @@ class SparseLowering:
             if layer.activation == RELU and can_rescale(network, index):
                 span = calibration.sums[index].pooled() if calibration.is_sampled else seen
                 high = span.high + _ROOM_TO_DRIFT * span.spread
+                high = np.maximum(high, (1 + _HEADROOM) * self._with_room(seen, index).high)
                 scales[index + 1] = np.maximum(high, np.maximum(1e-3 * seen.magnitude, 1e-30))
             read = np.array(picked(self._wiring.reads[index], scales))
             layers.append(rescaled(layer, read, scales[index + 1]))
@@ -168,6 +177,7 @@ class SparseLowering:
             for count, feel in zip(readers, felt, strict=True)
         ]
         sums = [x.widened(_HEADROOM * x.spread) for x in self._sums(network)]
+        sums = list(map(self._with_room, sums, range(len(sums)), self._scales))
         hidden, safe = self._wiring.hidden_layers, self._calibration.sums
         sums[hidden:] = self._lowering.pooled_if_scores(safe)[hidden:]
         for index in range(hidden if self._calibration.is_sampled else 0):
@@ -226,8 +236,7 @@ def _width(integer: int, step: float) -> int:
 def _exact_layer(layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]) -> FixedLayer:
     """Each neuron gets the least shift at which its weights are whole numbers."""
     gains, _ = in_codes(layer, inputs, finishes)
-    shifts = np.full(len(finishes), _BIAS_BITS)
-    for _ in range(_MOST_BITS):
-        shifts += (np.ldexp(gains, shifts) % 1).any(axis=0)
+    most = _BIAS_BITS + _MOST_BITS * (2 if product_count(layer) else 1)
+    shifts = np.concatenate(list(map(fraction_bits, gains))).clip(_BIAS_BITS, most)
     shifted = [replace(x, shift=int(shift)) for x, shift in zip(finishes, shifts, strict=True)]
     return round_layer(layer, inputs, shifted, 62, Moments(np.zeros(len(inputs))))
