@@ -14,8 +14,8 @@ from ...files.child import read_in_child
 from ...files.parsing import open_member, parsing
 from ...files.reading import MAX_MODEL_FILE_BYTES, check_file_size, reading
 from ...network import Network
-from .chain import Chain, read_chain
-from .layers import build_network
+from .network import build_network
+from .program import Program, read_program
 from .weights import Weights, refuse_links
 
 MAX_CONFIG_BYTES = 1 << 24
@@ -23,37 +23,37 @@ _HDF5_SUFFIXES = (".h5", ".hdf5")
 _ROLE_WORDS = {"model", "weights", "weight", "architecture", "arch", "config"}
 
 
-def read_keras(path: Path) -> Network:
+def read_keras(path: Path, stream: bool = False) -> Network:
     with parsing("a Keras model"):
         if path.suffix.lower() == ".json":
-            chain = _chain_of_json(path)  # any other JSON is named as that, not as half a model
+            program = _program_of_json(path)  # any other JSON is named as that, not as half a model
             weights = _partner(path, _HDF5_SUFFIXES, f"{path.stem}.weights.h5", "save_weights()")
             with reading(weights, weights.name):
                 check_file_size(weights)
-                return read_in_child(_read_hdf5, weights, chain)
+                return read_in_child(_read_hdf5, weights, program, stream)
         if h5py.is_hdf5(path):  # older versions wrote HDF5 under the name .keras too
-            return read_in_child(_read_hdf5, path, None)
+            return read_in_child(_read_hdf5, path, None, stream)
         # The archive's checksums keep damaged bytes from the HDF5 library.
         with ZipFile(path) as archive:
-            chain = _chain(_unpacked(archive, "config.json", MAX_CONFIG_BYTES))
+            program = _program(_unpacked(archive, "config.json", MAX_CONFIG_BYTES))
             content = _unpacked(archive, "model.weights.h5", MAX_MODEL_FILE_BYTES)
         with h5py.File(io.BytesIO(content)) as file:
             refuse_links(file)
-            return build_network(chain, Weights(file))
+            return build_network(program, Weights(file), stream)
 
 
-def _read_hdf5(path: Path, chain: Chain | None) -> Network:
+def _read_hdf5(path: Path, program: Program | None, stream: bool) -> Network:
     with parsing("a Keras file"), h5py.File(path, locking=False) as file:
         refuse_links(file)
-        if chain is None and "model_config" in file.attrs:
+        if program is None and "model_config" in file.attrs:
             text: Any = file.attrs["model_config"]
-            chain = _chain(text)
-        elif chain is None:
+            program = _program(text)
+        elif program is None:
             name = re.sub(r"[._-]weights$", "", path.stem) + ".json"
             config = _partner(path, (".json",), name, "to_json()")
             with reading(config, config.name), parsing("a Keras model"):
-                chain = _chain_of_json(config)
-        return build_network(chain, Weights(file))
+                program = _program_of_json(config)
+        return build_network(program, Weights(file), stream)
 
 
 def _partner(path: Path, suffixes: tuple[str, ...], example: str, method: str) -> Path:
@@ -90,18 +90,18 @@ def _unpacked(archive: ZipFile, name: str, limit: int) -> bytes:
         return file.read(member.file_size)  # the count holds it to its declared size
 
 
-def _chain_of_json(path: Path) -> Chain:
+def _program_of_json(path: Path) -> Program:
     with path.open("rb") as file:
-        return _chain(file.read(MAX_CONFIG_BYTES + 1))
+        return _program(file.read(MAX_CONFIG_BYTES + 1))
 
 
-def _chain(text: str | bytes) -> Chain:
+def _program(text: str | bytes) -> Program:
     if len(text) > MAX_CONFIG_BYTES:
         raise InputError(f"the list of layers is past the limit of {MAX_CONFIG_BYTES:,} bytes")
     model = json.loads(text, object_hook=_unwrapped)
     if isinstance(model, str):  # json.dump(model.to_json(), file) encodes it twice
         model = json.loads(model, object_hook=_unwrapped)
-    return read_chain(model)
+    return read_program(model)
 
 
 def _unwrapped(entry: dict[str, Any]) -> Any:

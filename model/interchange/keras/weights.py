@@ -16,9 +16,10 @@ from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shown
 from ...network import check_size
-from .chain import Step
+from .program import Step
 
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")  # the second up to Keras 2.13
+_WRAPPED = ("cell", "layer")  # within a recurrent layer, and within TimeDistributed
 _SAVE_WHOLE = 'save the model as one file, with model.save("model.keras")'
 
 Place = tuple[str, ...]
@@ -70,7 +71,7 @@ class Weights:
         places = [
             place
             for place in self._left
-            if place[0] == top.name and (top is step or place[-1] == step.name)
+            if place[0] == top.name and (top is step or step.name in place[1:][-1 - step.wraps :])
         ]
         return places[0] if len(places) == 1 else ()
 
@@ -82,7 +83,7 @@ class Weights:
             for place in self._left:
                 if place[:depth] == parent and len(place) > depth:
                     kind, number = re.findall(r"^(.*?)(?:_(\d+))?$", place[depth])[0]
-                    if kind.replace("_", "") == step.kind.lower():
+                    if kind.replace("_", "") == (step.wrapper or step.kind).lower():
                         numbers[int(number or 0)] = place[depth]
             self._places[step] = (*parent, numbers[min(numbers)] if numbers else "")
         return self._places[step]
@@ -102,7 +103,7 @@ def _numbered_layout(root: Any) -> dict[Place, list[Any]]:
     def visit(name: str, group: Any) -> None:
         *place, last = parts = re.split(r"[/\\]", name)  # some versions join with \ on Windows
         if parts[0] in _LAYER_LISTS and last == "vars" and len(group):
-            layers = tuple(part for part in place if part not in _LAYER_LISTS)
+            layers = tuple(part for part in place if part not in (*_LAYER_LISTS, *_WRAPPED))
             layout[layers] = [group[str(index)] for index in range(len(group))]
 
     root.visititems(visit)

@@ -200,10 +200,7 @@ def _log(node: Node, x: Value) -> Value:
 def _power(node: Node, x: Value, exponent: Value) -> Value:
     if not isinstance(x, Signal):
         return _of_constants(np.float_power, node, x, exponent)
-    exponents = numbers(exponent, "exponent")
-    if exponents.size != 1 or exponents.item() not in range(1, 5):
-        raise InputError("only a power of 1 to 4 can be computed: do the rest outside the model")
-    return reduce(combining.multiplied, [x.at_rank(exponents.ndim)] * int(exponents.item()))
+    return combining.raised(x, numbers(exponent, "exponent"))
 
 
 def _absolute(node: Node, x: Value) -> Value:
@@ -270,7 +267,10 @@ def _scaler(node: Node, x: Value) -> Value:
 
 def _of_constants(function: np.ufunc, _: Node, *operands: Value) -> Value:
     if any(isinstance(each, Signal) for each in operands):
-        raise InputError("it is supported only on constants: compute it outside the model")
+        raise InputError(
+            "it is supported only on constants: compute it outside the model, "
+            "or train with BatchNorm if it is a part of a LayerNorm"
+        )
     first, *others = (numbers(each, "operand") for each in operands)
     result = _fold(function, first, *others) if others else function(first)
     return np.asarray(result).astype(first.dtype)

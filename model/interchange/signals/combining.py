@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -25,6 +26,12 @@ def subtracted(a: Signal, b: Signal) -> Signal:
 
 def multiplied(a: Signal, b: Signal) -> Signal:
     return _paired(Affine.times, a, b)
+
+
+def raised(x: Signal, exponent: Floats) -> Signal:
+    if exponent.size != 1 or exponent.item() not in range(1, 5):
+        raise InputError("only a power of 1 to 4 can be computed: do the rest outside the model")
+    return reduce(multiplied, [x.at_rank(exponent.ndim)] * int(exponent.item()))
 
 
 def greater(a: Signal, b: Signal) -> Signal:

@@ -75,10 +75,7 @@ class Model:
 
 def read_network(model: Model, stream: bool) -> Network:
     model = _with_states(model)
-    try:
-        network = _Search(model, stream).network()
-    except LocatedError as error:
-        raise InputError(str(error)) from None
+    network = _Search(model, stream).network()
     if model.states:
         pairs = [(model.inputs[i].name, model.outputs[o]) for i, o in sorted(model.states.items())]
         names = shortened([f"{shown(new)} feeds {shown(old)}" for old, new in pairs])
@@ -118,8 +115,14 @@ class _Search:
         for axes, attempt in self._timed_attempts():
             if self._fits_steps(attempt):
                 return self._finished(attempt, stepped=True)
-            return self._on_fixed_steps([axes], attempt)
-        return self._on_fixed_steps(self.flat_choices())
+            return self._on_fixed_steps(axes, attempt)
+        failures = []
+        for axes in self.flat_choices():
+            try:
+                return self._flat(axes)
+            except InputError as error:
+                failures.append(error)
+        raise max(failures, key=lambda error: getattr(error, "position", -1))
 
     def flat_choices(self) -> list[Axes]:
         """A fixed matrix does not say whether samples are rows or columns, but a product does."""
@@ -140,14 +143,10 @@ class _Search:
         for batch in batches:
             others = [axis for axis in range(len(shape)) if axis != batch]
             wide = [axis for axis in others if shape[axis] > 1]
-            if len(wide) == 2:
-                yield from (Axes(batch, axis) for axis in wide)
-            elif len(wide) < 2 and len(others) > 1 and (self.stream or model.is_recurrent):
-                yield from (Axes(batch, axis) for axis in wide)
-                if self.stream:
-                    yield from (Axes(batch, n) for n in others if shape[n] == 1)
-            elif len(wide) == 1 and len(others) > 1:
-                yield Axes(batch, wide[0])
+            if len(others) > 1 and len(wide) < 3:
+                # One step is a sequence only where a stream is asked for.
+                is_one_step = self.stream and len(wide) < 2
+                yield from (Axes(batch, axis) for axis in (others if is_one_step else wide))
         if self.open and not model.batch_first:  # the one open axis may be the time
             batch = [axis for axis in range(min(len(shape) - 1, 2)) if shape[axis] != ANY_BATCH]
             yield Axes(None, self.open[0])
@@ -188,30 +187,29 @@ class _Search:
             f"export it with a fixed size on every axis but the batch and the time"
         )
 
-    def _on_fixed_steps(self, choices: list[Axes], timed: _Attempt | None = None) -> Network:
-        """All inputs at once, unless a flat input turns out to be a sequence."""
-        if timed and timed.error and (self.stream or choices[0].time in self.open):
+    def _on_fixed_steps(self, axes: Axes, timed: _Attempt) -> Network:
+        """All the steps at once. Where that is too large, one by one may still serve."""
+        if timed.error and (self.stream or axes.time in self.open):
             raise timed.error
-        failures = []
-        for axes in choices:
-            attempt = self._attempt(axes, 0)
-            length, data = attempt.findings.length, self.model.data
-            if not timed and length and (self.stream or attempt.findings.unrolls):
-                if len(data) == 1 and self._width(data[0], axes) % length == 0:
-                    cut = self._attempt(axes, length)
-                    if cut.findings.slides and (self.stream or self._fits_steps(cut)):
-                        return self._finished(cut, stepped=True)
-            if attempt.error:
-                failures.append(attempt.error)
-            elif self.stream and not self.model.states:
-                raise InputError(NO_STEPS)
-            else:
-                return self._finished(attempt, stepped=False)
-        if timed and not timed.error and not self.model.states:
-            return self._finished(
-                timed, stepped=True
-            )  # too large when each step has its own layers
-        raise max(failures, key=lambda error: getattr(error, "position", -1))
+        try:
+            return self._flat(axes)
+        except InputError:
+            if not timed.findings.recurs and (timed.error or self.model.states):
+                raise
+        return self._finished(timed, stepped=True)
+
+    def _flat(self, axes: Axes) -> Network:
+        """All inputs at once, unless a flat input turns out to be a sequence."""
+        attempt, (port, *others) = self._attempt(axes, 0), self.model.data
+        length = attempt.findings.length
+        is_sequence = length > 0 if self.stream else length > 1 and attempt.findings.unrolls
+        if is_sequence and axes.time is None and not (others or self._width(port, axes) % length):
+            cut = self._attempt(axes, length)
+            if cut.findings.recurs or (cut.findings.slides and self.stream):
+                return self._finished(cut, stepped=True)
+        if self.stream and not (attempt.error or self.model.states):
+            raise LocatedError(NO_STEPS)
+        return self._finished(attempt, stepped=False)
 
     def _attempt(self, axes: Axes, steps: int) -> _Attempt:
         stream = steps > 0 and (self.stream or steps == ANY_STEPS or bool(self.model.states))
@@ -301,8 +299,11 @@ class _Search:
         kept = [x for index, x in enumerate(outputs) if index not in states.values()] or outputs[:1]
         for x in kept:
             x.require_not_ahead()
-            if len(kept) > 1:
-                x.require_no_ending()
+            if len(kept) > 1 and x.ending:
+                raise LocatedError(
+                    "one of several heads ends in a Softmax or ArgMax, which can only be over all "
+                    "the outputs: export that head's scores"
+                )
             if x.roundings != kept[0].roundings:
                 raise InputError(f"a quantised model must be one chain of layers: {FLOAT_CURE}")
         return kept

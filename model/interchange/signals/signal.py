@@ -147,6 +147,8 @@ class Signal:
 
     def selected(self, axis: int, places: Codes | range) -> "Signal":
         """As `take` along an axis that is not the batch."""
+        if not (len(places) if isinstance(places, range) else places.size):
+            raise InputError(f"it picks nothing from {describe(self.shape)}: correct its limits")
         if axis == self.step_axis:
             return self._at_steps(axis, places)
         self.require_no_ending()

@@ -56,7 +56,10 @@ def padded(
         raise InputError(f"it must pad a sample by 0 to {MAX_STEPS:,} values: export it again")
     x = x.along(axis) if x.graph.steps == 1 else x
     if axis == x.step_axis:
-        if mode == "constant" and not value and (quiet := _zero_before_its_start(x, before)):
+        # Looking ahead must later be cut off. Behind a recurrence, it is safer to take all steps.
+        is_late = after and x.graph.findings.recurs and not x.graph.stream
+        is_zero = mode == "constant" and not value
+        if is_zero and not is_late and (quiet := _zero_before_its_start(x, before)):
             x.graph.findings.crosses_steps = True
             shape = (*x.shape[:axis], before + x.shape[axis] + after, *x.shape[axis + 1 :])
             return replace(quiet, shape=shape, ahead=x.ahead + after)
@@ -109,7 +112,9 @@ def convolved(x: Signal, kernel: Floats, window: Window, groups: int = 1) -> Sig
         raise InputError(f"its kernel does not fit {x.shape[1]} channels: export the model again")
     x = x.unstepped("its channels are the steps") if x.step_axis == 1 else x
     if size < x.shape[2] or window.before or window.after or x.graph.stream or size == 1:
-        x = x.along(2)  # otherwise it is one dense layer on the input as it stands
+        x = x.along(2)
+    else:  # one dense layer on the input as it stands
+        x = x.over_all_steps()
     check_size(kernel.size * groups)
     links = np.arange(x.shape[1] * size)[:, None] // (inputs * size)
     links = links == np.arange(filters) // (filters // groups)

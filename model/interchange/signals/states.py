@@ -10,7 +10,7 @@ from .signal import Signal
 
 Pairs = dict[int, int]  # from the index of an input to that of an output
 
-_STATE_WORDS = {"h", "c", "hidden", "cell", "state", "states", "memory", "cache", "buffer"}
+_STATE_WORDS = {"h", "c", "hidden", "cell", "memory", "cache", "buffer"}
 _BEFORE = {"in", "input", "prev", "previous", "old", "initial"}
 _AFTER = {"out", "output", "next", "new", "final"}
 _SHORT_NAMES = {
@@ -19,18 +19,21 @@ _SHORT_NAMES = {
 
 
 def paired_by_name(inputs: Sequence[str], outputs: Sequence[str]) -> Pairs:
-    """Such as h_in and h_out, h0 and hn, or state and next_state."""
+    """Such as h_in and h_out, h0 and hn, or state_in and state_out."""
 
     def subject(name: str, marks: set[str]) -> list[str]:
         words = re.findall(r"[a-z]+|\d+", _SHORT_NAMES.get(name.lower(), name.lower()))
         return [word for word in words if word not in marks]
 
+    # A plant's model goes from `state` to `next_state`, and that state is measured.
+    marked = [bool(re.search(r"states?.*_in|in(put)?_.*state", x.lower())) for x in inputs]
     later = [subject(name, _AFTER) for name in outputs]
     earlier = [subject(name, _BEFORE) for name in inputs]
     return {
         index: later.index(words)
         for index, words in enumerate(earlier)
-        if _STATE_WORDS.intersection(words) and later.count(words) == earlier.count(words) == 1
+        if (marked[index] or _STATE_WORDS.intersection(words))
+        and later.count(words) == earlier.count(words) == 1
     }
 
 

@@ -37,6 +37,52 @@ def test_files_written_by_keras_give_its_outputs(file):
     assert_matches_keras(FIXTURES / file, file.split(".")[0].split("_")[0])
 
 
+GRAPHS = "heads operators convolutions causal cells filters sequences stateful ports".split()
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        *(f"{model}{version}.keras" for model in GRAPHS for version in "23"),
+        *(f"{model}{version}.h5" for model in ("heads", "causal", "cells") for version in "23"),
+        *(f"{model}2.onnx" for model in ("operators", "causal", "filters", "sequences", "ports")),
+    ],
+)
+def test_branches_and_time_give_the_outputs_of_keras(file):
+    name = file.split(".")[0]
+    saved, network = (
+        json.loads((FIXTURES / f"{name}_outputs.json").read_text()),
+        load(FIXTURES / file),
+    )
+    assert network.predict(saved["x"]) == pytest.approx(np.array(saved["y"]), rel=1e-4, abs=1e-5)
+    assert network.wiring.stateful == (name[:-1] in ("causal", "stateful", "ports"))
+    assert network.wiring.steps == {"cells": 5, "filters": 6, "sequences": 4}.get(name[:-1], 1)
+
+
+def test_a_stream_ends_in_the_answer_for_its_sequence():
+    saved = json.loads((FIXTURES / "cells3_outputs.json").read_text())
+    steps = load(FIXTURES / "cells3.keras", stream=True).predict(np.reshape(saved["x"], (6, 5, 2)))
+    assert steps[:, -1] == pytest.approx(np.array(saved["y"]), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "options", "cause"),
+    [
+        ("cells3", "GRU", {"go_backwards": True}, "go_backwards"),
+        ("cells3", "GRU", {"stateful": True}, "'LSTM' starts afresh.*--stream"),
+        ("cells3", "LSTM", {"units": 2}, "needs weights of shapes"),
+        ("causal3", "Conv1D", {"kernel_size": [2]}, "kernel does not fit"),
+    ],
+)
+def test_refused_sequence_layers(tmp_path, name, kind, options, cause):
+    config, _ = unpack(name, tmp_path)
+    model = json.loads(config.read_text())
+    next(x for x in model["config"]["layers"] if x["class_name"] == kind)["config"].update(options)
+    config.write_text(json.dumps(model))
+    with pytest.raises(InputError, match=cause):
+        load(packed(config))
+
+
 def test_published_mnist_outputs(shared_models):
     stem = shared_models / "hls4ml/KERAS_mnist_mlp"
     x, y = np.loadtxt(f"{stem}_inputs.dat"), np.loadtxt(f"{stem}_outputs.dat")
@@ -156,28 +202,27 @@ def calls(source, **keywords):
 @pytest.mark.parametrize(
     ("kind", "entry", "options", "cause"),
     [
-        ("Dense", {"class_name": "Conv2D"}, {}, "'Conv2D': convolutions"),
-        ("Dense", {"class_name": "LSTM"}, {}, "'LSTM': recurrence"),
-        ("Dense", {"class_name": "Add"}, {}, "'Add': only one chain"),
+        ("Dense", {"class_name": "Conv2D"}, {}, "'Conv2D': it slides along two axes"),
+        ("Dense", {"class_name": "Bidirectional"}, {}, "bidirectional layers are not"),
+        ("Dense", {"class_name": "MultiHeadAttention"}, {}, "attention is not"),
         ("Dense", {"class_name": "Lambda"}, {}, "'Lambda': its code is never run"),
         ("Dense", {"class_name": "QDense"}, {}, "'QDense': its quantisation"),
-        ("Dense", {"class_name": "LayerNormalization"}, {}, "'LayerNormalization': it is not"),
+        ("Dense", {"class_name": "LayerNormalization"}, {}, "depends on each sample"),
         ("Dense", {"module": "mine"}, {}, "'mine.Dense': it is not supported"),
         ("Dense", {}, {"dtype": "int8_from_float32"}, "computes in 'int8_from_float32'"),
-        ("Dense", {}, {"activation": "gelu"}, "activation 'gelu'"),
+        ("Dense", {}, {"activation": "exponential"}, "activation 'exponential'"),
         ("Dense", {}, {"activation": "softmax"}, "follows a Softmax"),
         ("Dense", {}, {"units": 4}, "needs weights of shapes"),
         ("Dense", {}, {"use_bias": False}, "needs weights of shapes"),
-        ("Dense", {"inbound_nodes": calls("flatten")}, {}, "does not read"),
-        ("Dense", {"inbound_nodes": calls("a") * 2}, {}, "used more than once"),
+        ("Dense", {"inbound_nodes": calls("nothing")}, {}, "not clear what layer"),
+        ("Dense", {"inbound_nodes": calls("flatten") * 2}, {}, "not clear what layer"),
         ("GaussianNoise", {"inbound_nodes": calls("flatten", training=True)}, {}, "training=True"),
         ("Activation", {"class_name": "ReLU"}, {"threshold": 1}, "threshold"),
         ("Activation", {"class_name": "ReLU"}, {"max_value": 6, "negative_slope": 1}, "both a"),
         ("Activation", {"class_name": "Softmax"}, {"axis": 0}, "across the samples"),
         ("BatchNormalization", {"class_name": "Dropout"}, {}, "no layer takes the weights"),
-        ("Flatten", {}, {"data_format": "channels_first"}, "reorders"),
         ("Flatten", {"class_name": "Softmax"}, {"axis": -1}, "not over the values of one sample"),
-        ("InputLayer", {}, {"batch_shape": [None, None, 3]}, "no fixed size"),
+        ("InputLayer", {}, {"batch_shape": [None, 2, None]}, "no fixed size"),
         ("InputLayer", {}, {"batch_shape": [None, 10**6, 10**6]}, "past the limit"),
     ],
 )
@@ -249,8 +294,9 @@ def slots(value):
             yield from slots(value[key])
 
 
-def test_mutated_configurations_load_or_are_refused(tmp_path):
-    config, _ = unpack("nested3", tmp_path)
+@pytest.mark.parametrize("name", ["nested3", "heads2", "filters3"])
+def test_mutated_configurations_load_or_are_refused(tmp_path, name):
+    config, _ = unpack(name, tmp_path)
     text, rng, outcomes = config.read_text(), random.Random(0), set()
     for _ in range(100):
         model = json.loads(text)

@@ -88,6 +88,17 @@ def test_conformance_data(shared_models, name):
         [("Gather", ints(3, 0, 0, -2), {"axis": 1}), DENSE, ("Gather", np.array(1), {"axis": 1})],
         [DENSE, ("Relu",), ("Mul", numbers(3)), ("Concat", "t2", HERE, {"axis": 1})],
         [DENSE, ("Max", -abs(numbers(3)) / 4), ("Min", number(0.1), HERE)],
+        [DENSE, ("Relu",), ("Concat", "t0", HERE, {"axis": 1})],
+        [DENSE, ("Relu",), ("Add", "t1", HERE), ("Mul", HERE, HERE), ("Mul", numbers(3))],
+        [DENSE, ("Sigmoid",), ("Sub", number(1), HERE), ("Mul", "t1", HERE), ("Pow", number(3))],
+        [DENSE, ("Abs",), ("ReduceSum", ints(1)), ("Sub", "t0", HERE), ("Softsign",)],
+        [DENSE, ("Tanh",), ("Max", "t1", HERE), ("Min", "t2", HERE), ("Mean", "t1", HERE)],
+        [DENSE, ("Selu",), ("Selu", {"alpha": 0.5}), ("HardSwish",), ("ReduceMax", {"axes": [1]})],
+        [("Reshape", ints(0, 2, 2)), ("Transpose", {"perm": [0, 2, 1]}), ("Flatten",), DENSE],
+        [DENSE, ("Pad", ints(0, 2, 0, -1), number(0.5)), ("Tile", ints(1, 2)), ("Tanh",)],
+        [DENSE, ("Softmax",), ("ArgMax", {"axis": 1, "keepdims": 0}), ("Cast", {"to": 1})],
+        [DENSE, ("LogSoftmax",)],
+        [DENSE, ("Softmax",), ("Log",)],
         [  # x.view(x.size(0), -1)
             *[("Shape",), ("Gather", np.array(0)), ("Unsqueeze", ints(0))],
             *[("Concat", ints(-1), {"axis": 0}), ("Reshape", "t0", HERE), DENSE],
@@ -197,6 +208,7 @@ STEPS = [
     *[("Sigmoid",), ("HardSigmoid",), ("Dropout",), ("Add", "t1", HERE), ("Mul", numbers(3))],
     *[("Gather", ints(2, 0, 1), {"axis": axis}) for axis in (0, -1)],
     *[("Slice", ints(2), ints(-9), ints(axis), ints(-1)) for axis in (0, 1)],
+    *[("Mul", "t1", HERE), ("Mul", HERE, HERE), ("Sub", HERE, "t0"), ("Abs",)],
     *[("Concat", "t1", HERE, {"axis": 1}), ("Split", {"axis": -1, "outputs": "utv"})],
 ]
 
@@ -227,12 +239,16 @@ def test_generated_graphs_are_matched_or_refused(read, steps, batch, opset):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (chain([1, 4], ("MaxPool",), ("Cos",)), "operators 'MaxPool', 'Cos': convolutions"),
-        (chain([1, 1, 4], ("Conv", numbers(1, 1, 2))), "Conv node.*convolutions.*hls4ml"),
-        (chain([1, 1, 4], ("Conv", numbers(1, 1, 4), {"pads": [1, 1]})), "kernel slides"),
-        (chain([1, 4], ("LSTM",)), "'LSTM': recurrence"),
-        (chain([1, 4], DENSE, ("LogSoftmax",)), "'LogSoftmax'.*without it"),
-        (chain([1, 4], DENSE, ("ArgMax",)), "--output argmax"),
+        (chain([1, 4], ("ConvTranspose",), ("Cos",)), "'ConvTranspose', 'Cos': a transposed"),
+        (chain([1, 1, 4, 4], ("Conv", numbers(1, 1, 2, 2))), "Conv node.*Conv2D.*hls4ml"),
+        (chain([1, 1, 4, 4], ("MaxPool", {"kernel_shape": [2, 2]})), "2-D pooling"),
+        (chain([1, 4], ("LayerNormalization", numbers(4))), "'LayerNormalization'.*BatchNorm"),
+        (chain([1, 2, 2], ("MatMul", HERE, HERE)), "attention"),
+        (chain([1, 4], DENSE, ("LogSoftmax",), ("Neg",)), "follows a LogSoftmax"),
+        (chain([1, 4], DENSE, ("ArgMax", {"axis": 1, "select_last_index": 1})), "last of equal"),
+        (chain([1, 4], DENSE, ("Erf",)), "operator 'Erf'"),
+        (chain([1, 4], DENSE, ("Pow", number(0.5))), "power of 1 to 4"),
+        (chain(["N", 4], DENSE, ("ReduceMean",)), "sums along axis 0"),
         (chain([1, 4], DENSE, ("Cast", {"to": TensorProto.INT32})), "down to INT32"),
         (chain([1, 4], DENSE, input_type=TensorProto.INT32), "computes in integers"),
         (chain([1, 4], DENSE, ("Dropout", number(0.5), np.array(True))), "training mode"),
@@ -241,7 +257,6 @@ def test_generated_graphs_are_matched_or_refused(read, steps, batch, opset):
         (chain([1, 4], DENSE, ("Clip", number(1), number(0))), "lower limit"),
         (chain([1, 4], DENSE, ("Max", number([0, 0, -np.inf]))), "only some"),
         (chain([1, 4], DENSE, ("Softmax",), ("Gather", ints(1), {"axis": 1})), "follows a Softmax"),
-        (chain([1, 4], DENSE, ("Relu",), ("Concat", "t0", HERE, {"axis": 1})), "skip connections"),
         (chain(["N", 4], DENSE, ("Gather", ints(0))), "picks samples"),
         (chain(["N", 4], ("Shape",), ("Cast", {"to": 1}), ("Mul", "t0", HERE)), "batch size"),
         (chain([1, 4], ("Add", numbers(2000), "c0"), ("Add", numbers(2000, 1))), "constants grow"),
@@ -252,14 +267,11 @@ def test_generated_graphs_are_matched_or_refused(read, steps, batch, opset):
         (chain([3, 4], DENSE, ("Softmax", {"axis": 0})), "Softmax.*axis 0"),
         (chain(["N", 4], DENSE, ("Softmax", {"axis": 0}), opset=11), "Softmax.*axis 0"),
         (chain([1, 4], DENSE, ("Softmax",), ("Mul", numbers())), "follows a Softmax"),
-        (chain([1, 4], DENSE, ("Relu",), ("Add", "t1", HERE)), "skip connections"),
-        (chain([1, 4], DENSE, ("Mul", HERE, HERE)), "skip connections"),
+        (chain([1, 4], DENSE, ("Add", "t0", HERE)), r"cannot combine \[1, 4\] and \[1, 3\]"),
         (chain([1, 4], DENSE, ("Div", numbers(3), HERE)), "divisor must be constant"),
         (chain([1, 4], DENSE, ("Div", 0 * numbers(3))), "divides by zero"),
         (chain([2, 4], DENSE, ("Add", numbers(2, 3))), "one number for each value"),
         (chain(["N", 4], ("Flatten", {"axis": 0}), DENSE), "mixes the samples"),
-        (chain([1, 2, 4], DENSE), "not over the values of one sample"),
-        (chain([1, 2, 2], ("Transpose",), ("Flatten",), DENSE), "reorders"),
         (chain([1, 4], DENSE, (*NORM, {"training_mode": 1})), "training mode"),
         (chain([1, 5], DENSE), "take 4 values, but get 5"),
         (chain(["N", "M"], DENSE), "fixed size"),
@@ -277,10 +289,10 @@ def test_refusals(read, model, cause):
         read(model)
 
 
-def test_two_outputs_are_refused(read):
-    model = chain([1, 4], DENSE, ("Relu",))
+def test_a_softmax_on_one_of_two_outputs_is_refused(read):
+    model = chain([1, 4], DENSE, ("Softmax",))
     model.graph.output.add().name = "t1"
-    with pytest.raises(InputError, match="2 outputs"):
+    with pytest.raises(InputError, match="one of several heads"):
         read(model)
 
 
