@@ -16,9 +16,10 @@ from ..signals.shapes import ANY_BATCH, describe
 from .constants import FLOAT_TYPES, INTEGER_LIMITS, read_classes, read_constants, type_name
 from .labels import outputs_without_labels
 from .node import MAX_RANK
+from .rolling import with_steps_rolled
 from .sequences import RECURRENT, SEQUENCE_RULES, state_pairs
 from .spelling import POINTWISE, Curve, spelled_out
-from .support import STANDARD_DOMAINS, check_operators, check_schema
+from .support import STANDARD_DOMAINS, check_no_attention, check_operators, check_schema
 from .walk import Walk, node_error
 
 MIN_OPSET = 6
@@ -38,15 +39,17 @@ def read_onnx(path: Path, stream: bool = False) -> Network:
         raise InputError(f"{len(graph.node):,} nodes are past the limit of {MAX_NODES:,}")
     outputs, class_tables = outputs_without_labels(graph)
     _check_names(graph)
+    stored = {each.name for each in graph.initializer}
+    sources = [each for each in graph.input if each.name not in stored]
     nodes = _needed_nodes(list(graph.node), outputs, {})
+    check_no_attention(nodes, [each.name for each in sources])
     check_operators(nodes, also=POINTWISE)
     for position, node in enumerate(nodes):
         try:
             check_schema(node, opset)
         except InputError as error:
             raise node_error(position, node, error) from None
-    stored = {each.name for each in graph.initializer}
-    inputs = [_port(each) for each in graph.input if each.name not in stored]
+    inputs = list(map(_port, sources))
     if not 0 < len(inputs) <= MAX_PORTS or len(outputs) > MAX_PORTS:
         raise InputError(
             f"the model must have 1 to {MAX_PORTS} inputs and outputs: export it again"
@@ -55,6 +58,7 @@ def read_onnx(path: Path, stream: bool = False) -> Network:
         for name in class_tables:
             check_classes(read_classes(graph, name, path.parent))
         constants = read_constants(graph, nodes, path.parent)
+        nodes = with_steps_rolled(nodes, constants)
         curves = spelled_out(nodes, constants)
         nodes = _needed_nodes(nodes, outputs, curves)
         check_operators([node for node in nodes if node.output[0] not in curves])

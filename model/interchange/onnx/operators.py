@@ -31,11 +31,11 @@ from .node import (
     signal,
 )
 from .quantizers import QUANTIZER_RULES
+from .reductions import REDUCTION_RULES
 from .sequences import SEQUENCE_RULES
 from .shapes import SHAPE_RULES, reshaped, transposed
 from .spelling import Curve
 
-ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
 _OPEN = np.array(np.inf)
 
 
@@ -92,14 +92,12 @@ def _arithmetic(function: Callable[[Value, Value], Value], node: Node, a: Value,
 def _matrix_product(a: Value, b: Value) -> Value:
     if not (0 < len(a.shape) and 0 < len(b.shape)):
         raise mismatch(a, b)
-    if isinstance(a, Signal) and isinstance(b, Signal):
-        raise InputError(f"it multiplies two results as matrices, and {ATTENTION}")
     if isinstance(a, Signal):
         signal, weights, axis = a, constant(b, "weights"), len(a.shape) - 1
     elif isinstance(b, Signal):
         signal, weights, axis = b, a.T, max(len(b.shape) - 2, 0)
-    elif a.ndim == b.ndim == 2 and a.shape[1] == len(b):
-        check_size(len(a) * b.shape[1])
+    elif a.ndim >= b.ndim == 2 and a.shape[-1] == len(b):
+        check_size(prod(a.shape[:-1]) * b.shape[1])
         return a @ b
     else:
         raise mismatch(a, b)
@@ -207,24 +205,6 @@ def _absolute(node: Node, x: Value) -> Value:
     return combining.magnitude(x) if isinstance(x, Signal) else _of_constants(np.abs, node, x)
 
 
-def _reduction(
-    function: Callable[[Signal, list[int]], Signal], node: Node, x: Value, axes: Value | None = None
-) -> Value:
-    x, rank, keeps = signal(x), len(x.shape), node.take("keepdims", 1)
-    named, is_idle = node.integers("axes", axes), node.take("noop_with_empty_axes")
-    over = sorted({axis_of(each, rank) for each in named or ([] if is_idle else range(rank))})
-    x = function(x, over)
-    return x if keeps else x.without_axes(over)
-
-
-def _product_of_sizes(node: Node, x: Value, axes: Value | None = None) -> Value:
-    node.ignore("axes", "noop_with_empty_axes")
-    sizes = constant(x, "input")
-    if sizes.ndim != 1 or sizes.dtype.kind != "i" or abs(prod(sizes[:MAX_RANK].tolist())) >> 63:
-        raise InputError("it is supported only on a shape: compute it outside the model")
-    return sizes.prod(keepdims=True).reshape([1] * node.take("keepdims", 1))
-
-
 def _prelu(node: Node, x: Value, slope: Value) -> Value:
     slopes = np.unique(constant(slope, "slope"))
     if len(slopes) > 1:
@@ -303,12 +283,7 @@ ARITHMETIC_RULES: Rules = {
     "Mean": lambda node, *x: _multiply(_variadic(_add, node, *x), np.array(1 / len(x))),
     "Pow": _power,
     "Abs": _absolute,
-    "ReduceSum": partial(_reduction, combining.summed),
-    "ReduceMean": partial(_reduction, partial(combining.summed, mean=True)),
-    "ReduceSumSquare": partial(
-        _reduction, lambda x, axes: combining.summed(combining.multiplied(x, x), axes)
-    ),
-    "ReduceMax": partial(_reduction, combining.greatest),
+    **REDUCTION_RULES,
 }
 RULES: Rules = {
     **_activation_rules(),
@@ -331,7 +306,6 @@ RULES: Rules = {
     "LogSoftmax": partial(_softmax, "log_softmax"),
     "ArgMax": _argmax,
     "Log": _log,
-    "ReduceProd": _product_of_sizes,
     "Sqrt": partial(_of_constants, np.sqrt),
     "Reciprocal": partial(_of_constants, np.reciprocal),
     "Exp": partial(_of_constants, np.exp),

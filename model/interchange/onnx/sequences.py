@@ -143,8 +143,8 @@ def _recurrence(operator: str, node: Node, x: Value, *operands: Value | None) ->
     bias = None if b is None else constant(b, "bias")
     cell = _cell(operator, node, constant(w, "weights"), constant(r, "weights"), bias)
     x, axis = signal(x), 1 if node.take("layout") else 0
-    if len(x.shape) != 3:
-        raise InputError("its input does not have three axes: export the model again")
+    if any(len(each.shape) != 3 for each in (x, h, c) if each is not None):
+        raise InputError("its input or its state does not have three axes: export the model again")
     if lengths is not None and (constant(lengths, "lengths") != x.shape[axis]).any():
         raise InputError("its sequences differ in length: export it without packing or masking")
     if peepholes is not None and constant(peepholes, "peepholes").any():

@@ -8,13 +8,14 @@ import onnx
 from ...errors import InputError
 from ...files.reading import shown
 from ...prequantized import FLOAT_CURE
-from .operators import ATTENTION, RULES
+from .operators import RULES
 from .quantizers import QONNX_DOMAINS
 from .sequences import RECURRENT
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+_ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
 _CURES = {
-    r".*Attention.*": ATTENTION,
+    r".*Attention.*": _ATTENTION,
     r"ConvTranspose": "a transposed convolution is not supported: train with Dense or Conv1D",
     r"Loop|Scan|If": (
         "loops and conditions are not read: export LSTM, GRU or RNN operators, "
@@ -54,6 +55,16 @@ def check_operators(nodes: list[onnx.NodeProto], also: Container[str] = ()) -> N
     raise InputError(
         f"unsupported operator{'s' * (len(unknown) > 1)} {', '.join(map(shown, unknown))}: {cure}"
     )
+
+
+def check_no_attention(nodes: list[onnx.NodeProto], inputs: list[str]) -> None:
+    """It is known by a matrix product of two results, long before which a reading would fail."""
+    results = set(inputs)
+    for node in nodes:
+        if node.op_type == "MatMul" and results.issuperset(node.input):
+            raise InputError(f"it multiplies two results as matrices, and {_ATTENTION}")
+        if node.op_type != "Shape" and not results.isdisjoint(node.input):
+            results.update(node.output)
 
 
 def check_schema(node: onnx.NodeProto, opset: int) -> None:

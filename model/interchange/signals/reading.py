@@ -114,7 +114,10 @@ class _Search:
             return self._on_open_steps()
         for axes, attempt in self._timed_attempts():
             if self._fits_steps(attempt):
-                return self._finished(attempt, stepped=True)
+                try:
+                    return self._finished(attempt, stepped=True)
+                except InputError as error:
+                    attempt = attempt._replace(error=error)
             return self._on_fixed_steps(axes, attempt)
         failures = []
         for axes in self.flat_choices():
@@ -182,6 +185,8 @@ class _Search:
         for attempt in sorted(attempts, key=lambda each: not each.findings.slides):
             if attempt.findings.slides or (attempt.findings.maps_steps and len(self.shape) > 2):
                 return self._finished(attempt, stepped=True)
+        if len(self.shape) > 2 and attempts and attempts[0].error:
+            raise attempts[0].error
         raise InputError(
             f"input {shown(self.model.lead.name)} has no fixed size for a step or a sample: "
             f"export it with a fixed size on every axis but the batch and the time"

@@ -180,7 +180,10 @@ class Signal:
         if isinstance(places, range) and places.step == 1 and len(places) > 1:
             ahead = self.ahead - (length - places.stop)
             if -ahead <= MAX_STEPS:
-                x = self.holding(self.values.earlier([max(-ahead, 0)]))
+                # Without an offset, what a delay brings in before the first step is zero.
+                closes = ahead < 0 == self.first_step and self.values.offset.any()
+                values = self.values.closed if closes else self.values
+                x = self.holding(values.earlier([max(-ahead, 0)]))
                 return replace(x._with_axes(axis, (len(places),)), ahead=max(ahead, 0))
         elif len(places) <= MAX_STEPS if isinstance(places, range) else True:
             places = np.asarray(places) % length
@@ -192,7 +195,7 @@ class Signal:
                 return self._steps_ago(axis, ago)
         raise InputError(
             f"it picks steps other than the last, {NO_STREAM}: export a fixed length, and leave "
-            f"out --stream. PyTorch writes nn.RNN step by step unless you pass dynamo=False"
+            f"out --stream"
         )
 
     def _steps_ago(self, axis: int, ago: Codes) -> "Signal":

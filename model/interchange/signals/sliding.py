@@ -88,6 +88,8 @@ def _windows(x: Signal, axis: int, window: Window, mode: str = "constant") -> Si
     if axis == x.step_axis and window.stride > 1:
         x = x.unstepped("it has a stride, and gives no result for most steps")
     x = padded(x, axis, window.before, window.after, mode)
+    if x.first_step + window.reach < 0 and not (x.ahead or x.graph.stream):
+        x = x.over_all_steps()  # it gives results before the first step
     length, taps = x.shape[axis] - window.reach, np.arange(window.size) * window.dilation
     if length < 1:
         raise InputError("its window is longer than its input: export it with a longer one")

@@ -222,7 +222,7 @@ def calls(source, **keywords):
         ("Activation", {"class_name": "Softmax"}, {"axis": 0}, "across the samples"),
         ("BatchNormalization", {"class_name": "Dropout"}, {}, "no layer takes the weights"),
         ("Flatten", {"class_name": "Softmax"}, {"axis": -1}, "not over the values of one sample"),
-        ("InputLayer", {}, {"batch_shape": [None, 2, None]}, "no fixed size"),
+        ("InputLayer", {}, {"batch_shape": [None, 0, 3]}, "no fixed size"),
         ("InputLayer", {}, {"batch_shape": [None, 10**6, 10**6]}, "past the limit"),
     ],
 )

@@ -94,6 +94,26 @@ def test_plain_arrays():
     assert load(network) is network
 
 
+def test_a_window_for_any_model():
+    network = load([([[1], [10], [100]], [0])], "linear", window=3)
+    assert network.predict([[1], [2], [3], [4]]).ravel().tolist() == [100, 210, 321, 432]
+    assert load(network, stream=True) is network
+    assert load(network.with_steps(3), stream=True).wiring.stateful
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"stream": True}, "no steps.*--window N"),
+        ({"stream": True, "window": 1}, "exclude each other"),
+        ({"window": 0}, "not 0 equal steps"),
+    ],
+)
+def test_wrong_ways_to_stream(folder, options, cause):
+    with pytest.raises(InputError, match=cause):
+        load(folder, "relu,linear", **options)
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [

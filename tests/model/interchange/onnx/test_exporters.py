@@ -26,6 +26,39 @@ def test_pytorch(name, exporter):
     assert network.predict(saved["x"]) == close(saved[name].reshape(16, -1))
 
 
+@pytest.mark.parametrize("exporter", ["dynamo", "script"])
+@pytest.mark.parametrize(
+    ("name", "steps", "layers"),
+    [
+        ("activations", 1, 9),
+        ("branches", 1, 7),
+        ("temporal", 1, 4),
+        ("gru", 5, 11),
+        ("rnn", 5, 4),
+        ("lstm_cells", 1, 11),
+        ("gru_cell", 1, 6),
+        ("lstm_ports", 1, 11),
+    ],
+)
+def test_pytorch_with_branches_and_time(name, steps, layers, exporter):
+    saved = np.load(FIXTURES / "pytorch_graph_outputs.npz")
+    path, x, y = FIXTURES / f"{name}_{exporter}.onnx", saved[f"{name}_x"], saved[f"{name}_y"]
+    network = load(path)
+    assert network.predict(x) == close(y)
+    assert (network.wiring.steps, network.wiring.stateful) == (steps, x.ndim == 3)
+    assert len(network.layers) <= layers
+    if steps > 1:
+        assert load(path, stream=True).predict(x.reshape(4, 5, 2))[:, -1] == close(y[:, -2:])
+
+
+@pytest.mark.parametrize("exporter", ["dynamo", "script"])
+def test_each_spelling_becomes_one_activation(exporter):
+    network = load(FIXTURES / f"activations_{exporter}.onnx")
+    names = "gelu gelu_tanh mish hardswish softsign selu softplus softplus linear".split()
+    assert [layer.activation.name for layer in network.layers] == names
+    assert network.wiring.is_chain and network.ending == "log_softmax"
+
+
 def exported(kind, y, scaler=None, x=X, **options):
     skl2onnx = pytest.importorskip("skl2onnx")
     from sklearn import neural_network, pipeline, preprocessing
@@ -82,7 +115,9 @@ def test_numbers_that_are_not_their_places_are_refused(read, classes, zipmap):
             way(source)
 
 
-@pytest.mark.parametrize("name", ["policy_script", "regressor_dynamo", "scikit-learn"])
+@pytest.mark.parametrize(
+    "name", ["policy_script", "regressor_dynamo", "rnn_dynamo", "scikit-learn"]
+)
 def test_mutated_files_give_no_traceback(read, name):
     if name == "scikit-learn":
         model = exported("MLPClassifier", np.arange(len(X)) % 2, "StandardScaler")[1]

@@ -247,6 +247,10 @@ def test_generated_graphs_are_matched_or_refused(read, steps, batch, opset):
         (chain([1, 4], DENSE, ("LogSoftmax",), ("Neg",)), "follows a LogSoftmax"),
         (chain([1, 4], DENSE, ("ArgMax", {"axis": 1, "select_last_index": 1})), "last of equal"),
         (chain([1, 4], DENSE, ("Erf",)), "operator 'Erf'"),
+        (  # nearly PyTorch's Softplus, but it jumps
+            chain([1, 4], ("Softplus",), ("Greater", "t0", number(5)), ("Where", HERE, "t0", "t1")),
+            "'Greater', 'Where'",
+        ),
         (chain([1, 4], DENSE, ("Pow", number(0.5))), "power of 1 to 4"),
         (chain(["N", 4], DENSE, ("ReduceMean",)), "sums along axis 0"),
         (chain([1, 4], DENSE, ("Cast", {"to": TensorProto.INT32})), "down to INT32"),

@@ -56,7 +56,7 @@ X = 2 * numbers(1, CHANNELS, STEPS)
 LAST, MEAN = [("Gather", np.array(-1), {"axis": 2})], [("GlobalAveragePool",)]
 CAUSAL = [
     *[conv(1), conv(3, pads=[2, 0]), conv(2, 2, pads=[3, 0], dilations=[3])],
-    *[conv(3, pads=[2, 2]) + [("Relu",)] + cut(0, -2), [("Pad", ints(0, 0, 1, 0, 0, 0)), *conv(2)]],
+    *[[*conv(3, pads=[2, 2]), ("Relu",), *cut(0, -2)], [("Pad", ints(0, 0, 1, 0, 0, 0)), *conv(2)]],
     *[cell("RNN"), cell("GRU"), cell("GRU", linear_before_reset=1), cell("LSTM")],
     cell(
         "LSTM",
@@ -65,7 +65,7 @@ CAUSAL = [
         activation_beta=[0.4],
     ),
     pool("AveragePool", 2, pads=[1, 0], count_include_pad=1),
-    cut(0, -2) + [("Pad", ints(0, 0, 2, 0, 0, 0))],
+    [*cut(0, -2), ("Pad", ints(0, 0, 2, 0, 0, 0))],
     *[[("Add", numbers(2, 1))], [("Mul", numbers(2, 1))], [("Sigmoid",)], [("HardSigmoid",)]],
     *[[("Relu",)], [("Add", "t0", HERE)], [("Mul", "t0", HERE)]],
 ]
@@ -74,7 +74,11 @@ OTHERS = [
     *[conv(2, pads=[3, 0]), cut(1, 99), cut(0, -1), [("Pad", ints(0, 0, 1, 0, 0, 1))]],
     *[pool("AveragePool", 3, pads=[1, 1]), pool("AveragePool", 2, strides=[2]), pool("MaxPool", 2)],
     *[pool("MaxPool", 3, pads=[1, 1]), [("Pad", ints(0, 0, 1, 0, 0, 0), {"mode": "reflect"})]],
-    *[[("Slice", ints(-1), ints(-99), ints(2), ints(-1))], [("Mul", numbers(STEPS))], MEAN],
+    *[
+        [("Slice", ints(-1), ints(-99), ints(2), ints(-1))],
+        [("Pad", ints(0, 0, 0, 0, 0, 9)), *cut(0, STEPS), ("Mul", numbers(STEPS))],
+        MEAN,
+    ],
     cell("GRU", "", numbers(1, 1, 2)),
 ]
 
