@@ -12,7 +12,8 @@ from ...errors import InputError
 from ...files.reading import naming, shown
 from ...network import Network
 from ...wiring import MAX_STEPS
-from ..signals.reading import LocatedError, Model, Port, read_network
+from ..signals.ports import LocatedError, Model, Port
+from ..signals.reading import read_network
 from ..signals.shapes import ANY_BATCH
 from ..signals.signal import Signal
 from ..signals.sliding import TWO_AXES

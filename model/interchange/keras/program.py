@@ -31,11 +31,11 @@ class Step:
 
     @classmethod
     def of(cls, entry: Entry, parent: "Step | None" = None) -> "Step":
-        kind, config = entry["class_name"], entry["config"]
+        kind, given = entry["class_name"], entry["config"]
         module = entry.get("module") or "keras"
         packages = module.split(".")
-        if isinstance(config, list):  # a Sequential before Keras 2.2.3
-            config = {"layers": config}
+        # A Sequential before Keras 2.2.3 has only the list.
+        config: Entry = {"layers": given} if isinstance(given, list) else given
         name = str(config.get("name", ""))
         if packages[0] not in _KERAS_PACKAGES:  # it may have a layer's name
             kind = f"{module}.{kind}"

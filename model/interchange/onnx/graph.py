@@ -1,5 +1,6 @@
 """An ONNX file as a network: the graph is checked, and then followed from its inputs."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from ...files.reading import shown
 from ...network import Network
 from ...wiring import MAX_STEPS
 from ..class_names import check_classes
-from ..signals.reading import Model, Port, read_network
+from ..signals.ports import Model, Port
+from ..signals.reading import read_network
 from ..signals.shapes import ANY_BATCH, describe
 from .constants import FLOAT_TYPES, INTEGER_LIMITS, read_classes, read_constants, type_name
 from .labels import outputs_without_labels
@@ -58,7 +60,8 @@ def read_onnx(path: Path, stream: bool = False) -> Network:
         for name in class_tables:
             check_classes(read_classes(graph, name, path.parent))
         constants = read_constants(graph, nodes, path.parent)
-        nodes = with_steps_rolled(nodes, constants)
+        with suppress(UnicodeDecodeError):  # a name that is no text cannot go into a new node
+            nodes = with_steps_rolled(nodes, constants)
         curves = spelled_out(nodes, constants)
         nodes = _needed_nodes(nodes, outputs, curves)
         check_operators([node for node in nodes if node.output[0] not in curves])

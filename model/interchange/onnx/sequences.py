@@ -122,20 +122,17 @@ def _cell(operator: str, node: Node, w: Floats, r: Floats, b: Floats | None) -> 
     if (w.ndim, r.ndim, b.ndim, len(w), len(r), len(b), b.size % 2) != (3, 3, 2, 1, 1, 1, 0):
         raise InputError("its weights do not fit one another: export the model again")
     arrays, functions = [w[0].T, r[0].T, *b.reshape(2, -1)], _functions(operator, node)
+    if operator == "LSTM":  # ONNX has the gates in the order input, output, forget, new
+        order = np.arange(w.shape[1]).reshape(4, -1)[[0, 2, 3, 1]].ravel()
+        arrays = [x[..., order] if x.shape[-1] == len(order) else x for x in arrays]
+    weights = arrays[0], arrays[1], arrays[2], arrays[3]
     if operator == "RNN":
-        return Cell(arrays[0], arrays[1], arrays[2], arrays[3], functions[0])
+        return Cell(*weights, functions[0])
     if operator == "GRU":
-        resets_after = bool(node.take("linear_before_reset"))
-        return Gru(
-            arrays[0], arrays[1], arrays[2], arrays[3], functions[1], functions[0], resets_after
-        )
+        return Gru(*weights, functions[1], functions[0], bool(node.take("linear_before_reset")))
     if node.take("input_forget"):
         raise InputError("its input and forget gates are coupled: train a plain LSTM")
-    # ONNX has the gates in the order input, output, forget, new.
-    w, r, b, c = (
-        x.reshape(*x.shape[:-1], 4, -1)[..., [0, 2, 3, 1], :].reshape(x.shape) for x in arrays
-    )
-    return Lstm(w, r, b, c, functions[1], functions[0], functions[2])
+    return Lstm(*weights, functions[1], functions[0], functions[2])
 
 
 def _recurrence(operator: str, node: Node, x: Value, *operands: Value | None) -> list[Value]:

@@ -12,7 +12,7 @@ import onnx
 from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shown
-from ..signals.reading import LocatedError
+from ..signals.ports import LocatedError
 from ..signals.shapes import Shape, same_axis
 from ..signals.signal import Quantized, Signal
 from .node import Node, Value

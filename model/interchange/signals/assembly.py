@@ -122,7 +122,7 @@ def _ordered(graph: Graph, hidden: list[Node], last: list[Node], steps: int) -> 
     reaches = (now | past)[:count] | np.eye(count, dtype=bool)
     for value in range(count):
         reaches[reaches[:, value]] |= reaches[value]
-    is_late = ~reaches[past.any(axis=0)].any(axis=0) & (steps > 1)
+    is_late = (reaches[past.any(axis=0)].sum(axis=0) == 0) & (steps > 1)
     waits = now[:count] | (reaches & ~reaches.T)
     waits[:, 0] = False
     ready = [(is_late[value], value) for value in range(1, count) if not waits[value].any()]

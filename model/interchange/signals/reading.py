@@ -4,73 +4,26 @@ A file seldom says so. The model is therefore followed with each likely choice, 
 along the axes decides.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from math import prod
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from ...errors import InputError
 from ...files.reading import shortened, shown
 from ...network import Network
-from ...prequantized import FLOAT_CURE
 from ...progress import log
-from ...wiring import MAX_STEPS
-from .affine import Affine
 from .assembly import assembled
 from .combining import flat
-from .graph import Findings, Graph, delayed
-from .shapes import ANY_BATCH, ANY_STEPS, Shape, describe
+from .graph import Findings
+from .ports import Axes, LocatedError, Model, input_signals, output_signals, width_of
+from .shapes import ANY_BATCH, ANY_STEPS
 from .signal import Signal
-from .states import Pairs, paired_by_gates, paired_by_name
+from .states import paired_by_gates, paired_by_name
 
 NO_STEPS = (
     "the model has no steps for --stream to run through: "
     "use --window N to give it the last N steps as its inputs"
 )
-
-
-class Port(NamedTuple):
-    name: str
-    shape: Shape  # with ANY_BATCH for each size that is open
-    whole: tuple[int, int] | None = None  # the limits of its type, if that is an integer
-
-
-class Axes(NamedTuple):
-    """Of the input with the most axes. Others follow it."""
-
-    batch: int | None
-    time: int | None = None
-
-
-class LocatedError(InputError):
-    """A fault at some point of a model. The reading that gets furthest names the true one."""
-
-    def __init__(self, message: str, position: float = np.inf) -> None:
-        super().__init__(message)
-        self.position = position
-
-
-@dataclass(frozen=True)
-class Model:
-    """What a file's reader knows before it follows the model."""
-
-    inputs: Sequence[Port]
-    outputs: Sequence[str]
-    follow: Callable[[list[Signal]], list[Signal]]  # from the inputs to the outputs
-    widest: int  # the most values that the inputs may have
-    batch_first: bool = False  # for certain
-    is_recurrent: bool = False
-    states: Pairs = field(default_factory=dict)  # those that start and end a recurrent layer
-
-    @property
-    def data(self) -> list[Port]:
-        return [port for index, port in enumerate(self.inputs) if index not in self.states]
-
-    @property
-    def lead(self) -> Port:
-        return max(self.data, key=lambda port: len(port.shape))
 
 
 def read_network(model: Model, stream: bool) -> Network:
@@ -91,7 +44,7 @@ def _with_states(model: Model) -> Model:
         search = _Search(model, False)
         for axes in search.flat_choices()[:1]:
             try:
-                inputs = search.inputs(axes, 0, False)
+                inputs = input_signals(model, axes, 0, False)
                 states = paired_by_gates(inputs, model.follow(inputs))
             except InputError:
                 break  # the reading itself will name it
@@ -208,7 +161,7 @@ class _Search:
         attempt, (port, *others) = self._attempt(axes, 0), self.model.data
         length = attempt.findings.length
         is_sequence = length > 0 if self.stream else length > 1 and attempt.findings.unrolls
-        if is_sequence and axes.time is None and not (others or self._width(port, axes) % length):
+        if is_sequence and axes.time is None and not (others or width_of(port, axes) % length):
             cut = self._attempt(axes, length)
             if cut.findings.recurs or (cut.findings.slides and self.stream):
                 return self._finished(cut, stepped=True)
@@ -220,98 +173,11 @@ class _Search:
         stream = steps > 0 and (self.stream or steps == ANY_STEPS or bool(self.model.states))
         findings = Findings()
         try:
-            inputs = self.inputs(axes, steps, stream)
+            inputs = input_signals(self.model, axes, steps, stream)
             findings = inputs[0].graph.findings
-            return _Attempt(findings, self._without_states(inputs, self.model.follow(inputs)))
+            return _Attempt(findings, output_signals(self.model, inputs))
         except InputError as error:
             return _Attempt(findings, [], error)
-
-    def _axes_of(self, port: Port, lead: Axes) -> Axes:
-        shape = port.shape
-        if port in self.model.data and len(shape) == len(self.shape):
-            if all(axis is None or shape[axis] == self.shape[axis] for axis in lead):
-                return lead
-        if lead.batch is None:
-            return Axes(None)
-        fitting = [axis for axis, size in enumerate(shape) if size == self.shape[lead.batch]]
-        is_stacked = len(shape) == 3 and port not in self.model.data and 1 in fitting
-        return Axes(1 if is_stacked else next(iter(fitting), None))
-
-    @staticmethod
-    def _width(port: Port, axes: Axes) -> int:
-        return prod(size for axis, size in enumerate(port.shape) if axis not in axes)
-
-    def inputs(self, lead: Axes, steps: int, stream: bool) -> list[Signal]:
-        """With `steps`, the graph's inputs are those of one step."""
-        model = self.model
-        axes = [self._axes_of(port, lead) for port in model.inputs]
-        data = [index for index in range(len(axes)) if index not in model.states]
-        timed = all(axes[index].time is not None for index in data)
-        if steps and lead.time is not None and not timed:
-            raise InputError("an input has no steps, as the others have: leave out --stream")
-        if MAX_STEPS < steps != ANY_STEPS:
-            raise InputError(f"{steps:,} steps are past the limit of {MAX_STEPS:,}")
-        widths = list(map(self._width, model.inputs, axes))
-        lengths = [
-            1 if each.time is None or steps else port.shape[each.time]
-            for port, each in zip(model.inputs, axes, strict=True)
-        ]
-        for port, width, length in zip(model.inputs, widths, lengths, strict=True):
-            if width * length > model.widest:
-                raise InputError(
-                    f"input {shown(port.name)} of shape {describe(port.shape)} is past the limit of "
-                    f"{model.widest:,} values that the file's weights can take: export it again"
-                )
-        count = sum(widths[index] * lengths[index] for index in data)
-        is_cut = steps and lead.time is None
-        graph = Graph(count // steps if is_cut else count, steps, stream)
-        numbers = graph.inputs
-        if is_cut:
-            numbers = delayed(numbers, np.arange(steps)[::-1, None])
-        # Where all inputs are sequences, those of one step stand together.
-        rows = lengths[data[0]] if timed else 1
-        numbers, start, signals = numbers.reshape(rows, -1), 0, []
-        for index, (port, (batch, time)) in enumerate(zip(model.inputs, axes, strict=True)):
-            size = widths[index] * lengths[index]
-            if index in model.states:
-                sources = graph.add(np.zeros(size))
-            else:
-                sources = numbers[:, start : start + size // rows].ravel()
-                start += size // rows
-            shape = tuple(steps if steps and n == time else x for n, x in enumerate(port.shape))
-            is_stepped = bool(steps) and time is not None
-            x = Signal(shape, Affine.of(graph, sources), batch, time, is_stepped, whole=port.whole)
-            if time is not None:
-                order = np.argsort(np.moveaxis(x.places, time, 0).ravel())
-                x = replace(x, values=x.values.taken(order))
-            signals.append(x)
-        return signals
-
-    def _without_states(self, inputs: list[Signal], outputs: list[Signal]) -> list[Signal]:
-        """Feeds the states back. If the model has no other output, its first state is one."""
-        graph, states = inputs[0].graph, self.model.states
-        for before, after in ((inputs[i], outputs[o]) for i, o in states.items()):
-            after.require_no_ending()
-            if before.width != after.width or after.roundings:
-                raise InputError(
-                    f"a state comes in as {describe(before.shape)} and leaves as "
-                    f"{describe(after.shape)}: export both in float, with one shape"
-                )
-            sources = before.values.sources
-            if graph.steps > 1 and not all(each in graph.feeds for each in sources.tolist()):
-                raise InputError("a state does not start a recurrent layer: export it for one step")
-            graph.feed(sources, after.values.closed.sources)
-        kept = [x for index, x in enumerate(outputs) if index not in states.values()] or outputs[:1]
-        for x in kept:
-            x.require_not_ahead()
-            if len(kept) > 1 and x.ending:
-                raise LocatedError(
-                    "one of several heads ends in a Softmax or ArgMax, which can only be over all "
-                    "the outputs: export that head's scores"
-                )
-            if x.roundings != kept[0].roundings:
-                raise InputError(f"a quantised model must be one chain of layers: {FLOAT_CURE}")
-        return kept
 
     def _finished(self, attempt: _Attempt, stepped: bool) -> Network:
         if attempt.error:

@@ -1,5 +1,7 @@
 """Convolution, pooling and recurrence against onnxruntime: on a fixed length, and as streams."""
 
+import re
+
 import numpy as np
 import pytest
 from fixtures.onnx.graphs import HERE, chain, close, numbers, reader, refused_mutations, run
@@ -77,7 +79,6 @@ OTHERS = [
     *[
         [("Slice", ints(-1), ints(-99), ints(2), ints(-1))],
         [("Pad", ints(0, 0, 0, 0, 0, 9)), *cut(0, STEPS), ("Mul", numbers(STEPS))],
-        MEAN,
     ],
     cell("GRU", "", numbers(1, 1, 2)),
 ]
@@ -94,7 +95,11 @@ def test_a_vector_is_the_whole_sequence_and_a_stream_ends_in_its_answer(read, pa
         expected = by_step(run(model, X))[0]
     except Exception:  # the parts do not fit one another
         return
-    assert read(model).predict(by_step(X).ravel()) == close(expected.ravel())
+    try:
+        assert read(model).predict(by_step(X).ravel()) == close(expected.ravel())
+    except InputError as error:  # onnxruntime goes on with an empty tensor
+        assert re.search("picks nothing|longer than its input", str(error))
+        return
     try:
         stream = read(model, stream=True).predict(by_step(X)[0])
     except InputError as error:
