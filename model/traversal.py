@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .wiring import Operand, Tap, Wiring
+from .wiring import Operand, Tap, Wiring, width_of
 
 Array = NDArray[Any]
 Compute = Callable[[int, Array], Array]  # from a layer's index and its operand to its outputs
 _BLOCK_VALUES, _LEAST_BLOCK_ROWS = 1 << 17, 128
 _MOST_BLOCK_VALUES = 1 << 22  # of long sequences, whose blocks would else have too many samples
+_WINDOW_THRIFT = 32  # a long window has many taps, and each takes time in every block
+_MANY_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def batches(wiring: Wiring, rows: Array) -> Iterator[Batch]:
     """The same in pieces, which must be walked in order."""
     if wiring.stateful:
         whole = whole_batch(wiring, rows)
-        for block in row_blocks(len(whole.inputs), wiring.sizes, max(whole.sequences, 1)):
+        sizes = [*wiring.sizes, *(width_of(each) // _WINDOW_THRIFT for each in wiring.reads)]
+        for block in row_blocks(len(whole.inputs), sizes, max(whole.sequences, 1)):
             yield Batch(whole.inputs[block], whole.sequences, block, whole.past)
         return
     for block in row_blocks(len(rows), [wiring.steps * size for size in wiring.sizes]):
@@ -209,6 +212,8 @@ def _step_through(wiring: Wiring, tape: _Tape, layers: range, compute: Compute) 
 
 
 def _joined(parts: Sequence[Array]) -> Array:
+    if len(parts) > _MANY_PARTS:  # narrow ones are quicker to write as rows
+        return np.concatenate([each.T for each in parts]).T
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 

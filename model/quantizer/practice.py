@@ -10,7 +10,7 @@ from ..activations import Floats
 from ..fixed import FixedNetwork
 from ..layers import Elementwise
 from ..network import Network
-from ..traversal import answer_count
+from ..traversal import answer_count, batches
 from .promise.calibration import Calibration, settled_power
 from .promise.stretches import as_samples
 
@@ -101,9 +101,22 @@ class Moments:
     covariance: Floats | None = None
 
 
+def _operands(network: Network, practice: Practice, count: int) -> tuple[Practice, list[Floats]]:
+    """Each layer's. Of long stretches, only about `count` steps are kept, as rows of their own."""
+    if not network.wiring.stateful:
+        return practice, network.forward(practice.rows).operands
+    rows, weights = as_samples(practice.rows), as_samples(practice.weights)
+    kept = np.random.default_rng(0).random(len(rows)) < 2 * count / len(rows)
+    parts = [
+        [each[kept[batch.answers]] for each in network.forward(batch).operands]
+        for batch in batches(network.wiring, practice.rows)
+    ]
+    return Practice(rows[kept], weights[kept]), list(map(np.vstack, zip(*parts, strict=True)))
+
+
 def layer_moments(network: Network, practice: Practice, with_covariance: bool) -> list[Moments]:
-    practice = practice.thinned(_MOMENT_ROWS if with_covariance else _MEAN_ROWS)
-    moments, operands = [], network.forward(practice.rows).operands
+    count = _MOMENT_ROWS if with_covariance else _MEAN_ROWS
+    moments, (practice, operands) = [], _operands(network, practice.thinned(count), count)
     for layer, taps, values in zip(network.layers, network.wiring.reads, operands, strict=True):
         covariance = None
         if (

@@ -11,7 +11,7 @@ from ...activations import Floats
 from ...errors import InputError
 from ...formats import Format
 from ...network import Network, as_rows
-from ...traversal import answer_count
+from ...traversal import answer_count, batches
 from .envelope import Envelope
 from .reach import after_free_product, driving_corners
 from .spans import Span, format_span, parse_span, sum_spans, unions, with_headroom
@@ -160,7 +160,8 @@ def _with_headroom(
     sample = stretching.sample(rows, _SIDE_ROWS) if stretching.steps else sample
     # Where both factors go further, their product and all that follows it go further twice.
     shares = [(1 + tail_share) ** (1 + each) - 1 for each in after_free_product(network)]
-    return list(map(with_headroom, spans, network.forward(sample).sums, shares))
+    sums = zip(*(network.forward(x).sums for x in batches(network.wiring, sample)), strict=True)
+    return list(map(with_headroom, spans, map(np.vstack, sums), shares))
 
 
 @dataclass(frozen=True)

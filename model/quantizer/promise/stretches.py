@@ -39,8 +39,9 @@ class Stretching:
             searched = int(np.clip(2 * warm_up, _LEAST_SEARCHED, _MOST_SEARCHED))
         steps = warm_up + int(np.clip(2 * warm_up, _LEAST_SETTLED, _MOST_SETTLED))
         steps = min(steps, rows.shape[-2])
-        if network.wiring.loops and _has_deaf_output(network, _cut(rows, steps, 1)):
-            warm_up = 0  # that output's whole signal is in it
+        rests = not np.ptp(single_steps(rows), axis=0).any()
+        if network.wiring.loops and (rests or _has_deaf_output(network, _cut(rows, steps, 1))):
+            warm_up = 0  # an output's whole signal is in it
         return cls(steps, warm_up if warm_up < steps * 3 // 4 else steps // 2, searched)
 
     def shape(self, answers: int) -> Shape:

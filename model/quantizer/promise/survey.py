@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...activations import Floats
 from ...errors import InputError
 from ...network import Network
-from ...traversal import Batch, answer_count, arranged, batches, by_vector, row_blocks, whole_batch
+from ...traversal import Batch, answer_count, arranged, batches, by_vector, row_blocks
 from .reach import input_gains
 from .spans import Span, with_headroom
 from .stretches import Stretching, single_steps
@@ -84,7 +84,8 @@ def survey(network: Network, rows: Floats) -> Survey:
 
     def limits(span: Span) -> Span:
         wide = with_headroom(span, usual, caution(network)).union(span.widened(doubt)).within(walls)
-        return Span(wide.clip(wide.low, grid), wide.clip(wide.high, grid))
+        wide = Span(wide.clip(wide.low, grid), wide.clip(wide.high, grid))
+        return wide.of_one_step(network.sizes[0]).repeated(network.wiring.steps)  # shared formats
 
     found = (seen, worth, grid, doubt, limits(seen), limits(Span.of(usual)))
     return Survey(sample, stretching, outliers, answer_count(rows), *found)
@@ -135,7 +136,8 @@ def find_outliers(network: Network, rows: Floats, stretching: Stretching) -> Mas
 
     sample = rows[:: -(-len(rows) // quick_count(network, 2000))]
     sample = stretching.sample(rows, 4000) if stretching.steps else sample
-    typical = [stretching.settled(arranged(x, sample)) for x in ends(whole_batch(wiring, sample))]
+    typical = map(np.vstack, zip(*map(ends, batches(wiring, sample)), strict=True))
+    typical = [stretching.settled(arranged(each, sample)) for each in typical]
     middles = [np.median(sums, axis=0) for sums in typical]
     usual = np.quantile(distances(*typical), _USUAL_SHARE, axis=0, method="lower")
     is_constant = usual <= 1e-12 * np.append(np.linalg.norm(middles[0]), np.abs(middles[1]))

@@ -27,6 +27,7 @@ from .synthetic import varied_samples
 
 _MOST_OUTPUTS = 256  # the others keep the worst of the starting points
 _FULL_EFFORT_PARAMETERS = 20_000
+_MOST_STEPS_RUN = 128  # of a longer window, only the answer to the full one is searched
 _STATELESS = Stretching()
 _BEYOND_FOUND, _BEYOND_MODELLED = 1.15, 1.05
 
@@ -93,6 +94,8 @@ class _Search:
         if length:
             network = network.with_steps(length)
             fixed = replace(fixed, wiring=network.wiring)
+        if length > _MOST_STEPS_RUN:
+            self._network, self._fixed = network, fixed
         self._model = ErrorModel(network, fixed, exact_inputs=self._steps == self._grid)
         self._rng = np.random.default_rng(12)
         self.found = np.zeros(network.ports[1])
@@ -191,7 +194,8 @@ class _Search:
 
     def _errors(self, rows: Floats) -> Floats:
         """Each output's true error, or -1 with the flag. Keeps the largest, of any step."""
-        given = rows.reshape(len(rows), self._length, -1) if self._length else rows
+        has_state = self._fixed.wiring.stateful
+        given = rows.reshape(len(rows), self._length, -1) if has_state else rows
         actual, flagged = self._fixed.run(given)
         errors = np.where(flagged[..., None], -1.0, np.abs(actual - self._network.predict(given)))
         errors = errors.reshape(len(rows), -1, len(self.found))

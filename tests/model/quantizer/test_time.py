@@ -136,3 +136,11 @@ def test_a_bit_count_holds_for_every_value_of_a_loop():
     fixed = quantize(network, signal(500), bits=11)
     assert {each.width for formats in fixed.formats for each in formats} == {11}
     assert compare(network, fixed, signal(500, seed=2)).sqnr_db > 25
+
+
+def test_a_long_window_and_a_log_that_rests_build():
+    network = random_network([200, 4, 1]).windowed(200)
+    result = fitted(network, signal(3000, 1))
+    assert compare(network, result.fixed, signal(3000, 1, seed=2)).sqnr_db >= 40
+    assert len(result.audit.worst_input) == 200
+    assert fitted(recurrent("lstm", 2, [4], 1), np.ones((300, 2))).comparison.sqnr_db >= 40
