@@ -146,7 +146,7 @@ def _count_array(
         if not gearing.gathers:
             tally.choose(gearing.ratio, min(gearing.dense, gearing.slots) * width)
         tally.add(control=2 * (gearing.ratio - 1))
-    counters = [array.step_starts[-1], array.group_beats, input_depth, input_depth, output_depth]
+    counters = [array.weight_depth, array.group_beats, input_depth, input_depth, output_depth]
     tally.add(control=2 * sum(map(int.bit_length, counters)))
 
 
@@ -158,7 +158,7 @@ def _count_program(tally: Tally, program: Program) -> None:
         instructions.widths.get(name, 0) for name in ("pause", "steps", "rounds", "address0")
     )
     tally.add(
-        control=2 * (sum(counters) + instructions.depth.bit_length()) + 6 * (steps - 1).bit_length()
+        control=2 * (sum(counters) + instructions.depth.bit_length()) + 4 * (steps - 1).bit_length()
     )
 
 
@@ -206,7 +206,7 @@ def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None
     for skew, rows in zip(column_skews(array.columns), live_rows, strict=True):
         by_skew[skew] += rows
     for count in by_skew.values():
-        tally.table(array.step_starts[-1], count * run.weight_width, run.reloadable)
+        tally.table(array.weight_depth, count * run.weight_width, run.reloadable)
 
 
 def _count_requantizers(tally: Tally, array: Schedule) -> None:

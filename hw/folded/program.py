@@ -11,7 +11,7 @@ from ...model.formats import Codes, signed_width
 from .gearbox import EMPTY
 from .schedule import Schedule
 
-_OF_A_RUN = ("pause", "releases", "beats", "emits")  # the first before it, the others after it
+_BEFORE_A_RUN, _AFTER_A_RUN = ("pause", "skip"), ("releases", "beats", "emits")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,8 @@ class Program:
     |---|---|
     | `pause` | Idle cycles before the run, less 1 |
     | `steps`, `rounds` | The run's length, and how often it is done, each less 2 |
-    | `waits` | Each step waits for its word to arrive in the input ring |
+    | `skip` | Added to the row of the weight memories before the run |
+    | `waits` | Each step waits for its word to arrive in the input ring. Only in the first run |
     | `releases` | After the run, the ring may forget this step's inputs |
     | `beats` | The run ends a group with this many beats of results, or 0 |
     | `emits` | Those go to the output, so its last step waits for room there |
@@ -72,12 +73,14 @@ class Program:
         schedule = self.schedule
         by_job = list(map(self._steps, range(len(schedule.jobs))))
         steps = {name: np.concatenate([each[name] for each in by_job]) for name in by_job[0]}
-        alike = [each for name, each in steps.items() if name not in (*_OF_A_RUN, "address0")]
+        steps["skip"] = np.diff(schedule.weight_rows, prepend=-1) - 1
+        varying = (*_BEFORE_A_RUN, *_AFTER_A_RUN, "address0")
+        alike = [each for name, each in steps.items() if name not in varying]
         goes_on = np.diff(steps["address0"]) == steps["stride"][1:]
         goes_on &= (steps["beats"] + steps["releases"] == 0)[:-1]
         first = np.flatnonzero(_changes(alike) | np.append(True, ~goes_on))
         last = np.append(first[1:], len(goes_on) + 1) - 1
-        runs = {name: x[last if name in _OF_A_RUN[1:] else first] for name, x in steps.items()}
+        runs = {name: x[last if name in _AFTER_A_RUN else first] for name, x in steps.items()}
         runs["steps"] = last - first - 1
 
         end_of_steps = schedule.step_starts[schedule.placement.stepped]

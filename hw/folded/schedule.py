@@ -129,6 +129,19 @@ class Schedule:
         return np.cumsum([0, *(len(job.steps.group) for job in self.jobs)]).tolist()
 
     @cached_property
+    def weight_rows(self) -> Codes:
+        """Each step's row of the weight memories. After a reload, no two need be the same."""
+        if self.run.reloadable:
+            return np.arange(self.step_starts[-1])
+        parts = zip(self.jobs, self.step_starts, strict=False)
+        originals = np.concatenate([job.originals + first for job, first in parts])
+        return (np.cumsum(originals == np.arange(len(originals))) - 1)[originals]
+
+    @property
+    def weight_depth(self) -> int:
+        return int(self.weight_rows.max()) + 1
+
+    @cached_property
     def beat_starts(self) -> list[int]:
         """The same for the beats of results."""
         return np.cumsum([0, *(len(job.layout) for job in self.jobs)]).tolist()

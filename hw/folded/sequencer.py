@@ -10,7 +10,7 @@ from ..logic import shape_holding, wire
 from .control import columns_of, read_row, row_counter
 from .program import Program
 
-_OWN = ("pause", "steps", "rounds", "beats", "emits", "stride")
+_OWN = ("pause", "skip", "steps", "rounds", "beats", "emits", "stride")
 
 
 class Sequencer(wiring.Component):
@@ -44,7 +44,7 @@ class Sequencer(wiring.Component):
                 "output_taken": In(1),
                 "go": Out(1),
                 "now": Out(data.StructLayout(now)),
-                "weight_row": Out(range(max(schedule.step_starts[-1], 2))),
+                "weight_row": Out(range(max(schedule.weight_depth, 2))),
                 "starts_group": Out(1, init=1),
                 "ends_group": Out(1),
                 "ends_step": Out(1),
@@ -95,9 +95,11 @@ class Sequencer(wiring.Component):
 
         shown = now | {"address0": address, "releases": now["releases"] & is_last}
         m.d.comb += [self.now[name].eq(x) for name, x in shown.items() if name not in _OWN]
-        stepped, count = (schedule.step_starts[k] for k in (schedule.placement.stepped, -1))
-        weight_row, wraps = row_counter(m, "weight_row", self.go, stepped, count, steps)
-        m.d.comb += [self.weight_row.eq(weight_row), self.ends_step.eq(wraps)]
+        starts_over = wire(m, is_new & ahead["waits"], "starts_over")
+        with m.If(self.go | priming[0]):
+            following = self.weight_row + Mux(is_last, coming("skip") + 1, 1)
+            m.d.sync += self.weight_row.eq(Mux(priming[0] | is_last & starts_over, 0, following))
+        m.d.comb += self.ends_step.eq(is_last & starts_over)
         m.d.comb += self.ends_group.eq(is_last & now["beats"].any())
         with m.If(self.go):
             m.d.sync += self.starts_group.eq(self.ends_group)

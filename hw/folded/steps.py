@@ -70,6 +70,20 @@ class JobSteps:
         ]
 
     @cached_property
+    def originals(self) -> Codes:
+        """For each step, the one whose weights it uses. A convolution repeats whole groups."""
+        steps = np.arange(len(self.steps.group))
+        if self.placed.job.is_full:
+            return steps
+        weights = np.zeros((len(steps), self.rows, self.columns), dtype=np.int64)
+        for terms, *cell in self.cells():
+            weights[*cell] = terms.weight
+        starts, seen = np.cumsum(self.lengths) - self.lengths, dict[bytes, int]()
+        groups = zip(np.split(weights, starts[1:]), starts.tolist(), strict=True)
+        first = [seen.setdefault(blocks.tobytes(), start) for blocks, start in groups]
+        return steps + (first - starts)[self.steps.group]
+
+    @cached_property
     def _places(self) -> Codes:
         return np.flatnonzero(self.layout.ravel() != EMPTY)
 

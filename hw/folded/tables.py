@@ -17,15 +17,15 @@ def weight_cells(schedule: Schedule) -> dict[int, tuple[Codes, Codes]]:
 
 
 def parameter_tables(schedule: Schedule) -> list[Table]:
-    """The weight memories, with a row for each step, in the order of `weight_cells`. Then the
-    biases, with a row for each beat of results."""
-    run, shape = schedule.run, (schedule.step_starts[-1], schedule.rows, schedule.columns)
+    """The weight memories, in the order of `weight_cells`, and then the biases."""
+    run, shape = schedule.run, (schedule.weight_depth, schedule.rows, schedule.columns)
     places, constants = np.full(shape, NO_PARAMETER), np.zeros(shape, dtype=np.int64)
     biases = []
     for each, first in zip(schedule.jobs, schedule.step_starts, strict=False):
         for terms, step, row, column in each.cells():
-            places[first + step, row, column] = terms.parameter
-            constants[first + step, row, column] = terms.weight * (terms.parameter == NO_PARAMETER)
+            cell = schedule.weight_rows[first + step], row, column
+            places[cell] = terms.parameter
+            constants[cell] = terms.weight * (terms.parameter == NO_PARAMETER)
         job, is_empty = each.placed.job, each.layout == EMPTY
         place = np.where(is_empty, NO_PARAMETER, job.bias_parameter[each.layout])
         biases.append([place, np.where(is_empty, 0, job.inversions[each.layout])])
