@@ -45,21 +45,22 @@ class ActivationUnit(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         pipe = Pipeline(m, self.ce)
-        datapath = _datapath(self.unit)
-        cuts = _cuts(datapath.delays, self.latency)
-        for step, _ in zip(cuts, datapath.build(m, pipe, self.x), strict=True):
-            pipe.cut(step)
-        m.d.comb += self.y.eq(pipe.get(datapath.result))
+        datapath: Any = _plan_steps if isinstance(self.unit, PlanUnit) else _segment_steps
+        cuts, results = _cuts(_delays(self.unit), self.latency), []
+        for registers, result in zip(cuts, datapath(self.unit, m, pipe, self.x), strict=True):
+            results.append(result)
+            pipe.cut(registers)
+        m.d.comb += self.y.eq(pipe.get(results[-1]))
         return m
 
 
 def unit_latency(unit: Unit, stage_ns: float = _STAGE_NS) -> int:
-    return len(_stage_ends(_datapath(unit).delays, stage_ns))
+    return len(_stage_ends(_delays(unit), stage_ns))
 
 
 def unit_delay(unit: Unit) -> float:
     """In ns, without registers."""
-    return sum(_datapath(unit).delays)
+    return sum(_delays(unit))
 
 
 def _stage_ends(delays: list[float], limit: float) -> list[int]:
@@ -85,163 +86,152 @@ def _cuts(delays: list[float], latency: int) -> list[int]:
     return cuts
 
 
-def _datapath(unit: Unit) -> "_Segments | _Plan":
-    """Its `build` yields after each step, whose delays in ns are `delays`, and sets `result`."""
-    if isinstance(unit, PlanUnit):
-        return _Plan(unit)
-    assert isinstance(unit, SegmentUnit)
-    return _Segments(unit)
+def _delays(unit: Unit) -> list[float]:
+    """In ns, of each step after which `_plan_steps` or `_segment_steps` yields its result."""
+    if not isinstance(unit, SegmentUnit):
+        return [_ADDER_NS, 3.0, _ADDER_NS, _ADDER_NS, 3.0]
+    return [
+        *[_ADDER_NS] * (unit.mirror is not Mirror.NONE),
+        2.5 + 0.9 * max(_address_bits(unit) - 4, 0),
+        *[_ADDER_NS] * len(unit.product.rows),
+        _ADDER_NS,
+        *[3.0] * unit.saturates,
+    ]
 
 
-class _Segments:
+def _address_bits(unit: SegmentUnit) -> int:
+    return max(len(unit.offsets) - 1, 0).bit_length()
+
+
+def _segment_steps(unit: SegmentUnit, m: Module, pipe: Pipeline, x: Value) -> Iterator[Staged]:
     """x -> |x| -> table -> offset + a row for each two position bits -> mirror, tails, ramp -> y"""
+    original = place = pipe.put(x, "code")
+    low_side = None
+    if unit.mirror is not Mirror.NONE:
+        low_side = pipe.put(x[-1], "negative")
+        place = pipe.put(_magnitude(x), "magnitude")
+        yield place
 
-    def __init__(self, unit: SegmentUnit) -> None:
-        self.unit = unit
-        self.address_bits = max(len(unit.offsets) - 1, 0).bit_length()
-        self.delays = [
-            *[_ADDER_NS] * (unit.mirror is not Mirror.NONE),
-            2.5 + 0.9 * max(self.address_bits - 4, 0),
-            *[_ADDER_NS] * len(unit.product.rows),
-            _ADDER_NS,
-            *[3.0] * unit.saturates,
-        ]
+    index = pipe.get(place).shift_right(unit.segment_bits)
+    first, count = unit.first_segment, len(unit.offsets)
+    below = _is_below(index, first)
+    low_side = low_side or pipe.put(below, "low_side")
+    in_tail = pipe.put(below | ~_is_below(index, first + count), "in_tail")
+    position = pipe.get(place)[unit.segment_bits - unit.product.bits : unit.segment_bits]
+    position = pipe.put(~position if unit.descending else position, "position")
+    level, slope = _read_table(unit, m, pipe, resized(index, _address_bits(unit) + 1)[:-1])
+    yield level
 
-    def build(self, m: Module, pipe: Pipeline, x: Value) -> Iterator[None]:
-        unit = self.unit
-        original = place = pipe.put(x, "code")
-        low_side = None
-        if unit.mirror is not Mirror.NONE:
-            low_side = pipe.put(x[-1], "negative")
-            place = pipe.put(_magnitude(x), "magnitude")
-            yield
+    for low, bits in unit.product.rows:
+        digit = pipe.get(position)[low : low + bits]
+        total = _add_row(unit, pipe.get(level), pipe.get(slope), low, digit)
+        level = pipe.put(total, f"level{low}", pipe.get(level).shape())
+        yield level
 
-        index = pipe.get(place).shift_right(unit.segment_bits)
-        first, count = unit.first_segment, len(unit.offsets)
-        below = _is_below(index, first)
-        low_side = low_side or pipe.put(below, "low_side")
-        in_tail = pipe.put(below | ~_is_below(index, first + count), "in_tail")
-        position = pipe.get(place)[unit.segment_bits - unit.product.bits : unit.segment_bits]
-        position = pipe.put(~position if unit.descending else position, "position")
-        level, slope = self._read_table(m, pipe, resized(index, self.address_bits + 1)[:-1])
-        yield
+    flags = pipe.get(in_tail), pipe.get(low_side)
+    if unit.ramp is Ramp.NONE:
+        y = _unmirror(unit, m, pipe.get(level), *flags)
+    else:
+        y = _add_ramp(unit, pipe.get(level), pipe.get(original), *flags)
+    result = pipe.put(y, "result", None if unit.saturates else shape_of(unit.output))
+    yield result
 
-        for low, bits in unit.product.rows:
-            digit = pipe.get(position)[low : low + bits]
-            total = self._add_row(pipe.get(level), pipe.get(slope), low, digit)
-            level = pipe.put(total, f"level{low}", pipe.get(level).shape())
-            yield
-
-        flags = pipe.get(in_tail), pipe.get(low_side)
-        if unit.ramp is Ramp.NONE:
-            y = self._unmirror(m, pipe.get(level), *flags)
-        else:
-            y = self._add_ramp(pipe.get(level), pipe.get(original), *flags)
-        self.result = pipe.put(y, "result", None if unit.saturates else shape_of(unit.output))
-        yield
-
-        if unit.saturates:
-            limits = [(unit.output.min_code, unit.output.max_code)]
-            held, _, _ = saturate(m, pipe.get(self.result), limits, Const(0), "held")
-            self.result = pipe.put(held, "saturated")
-            yield
-
-    def _row_width(self, low: int, bits: int) -> int:
-        unit = self.unit
-        return signed_width(shift_down(unit.slopes, unit.product.fraction - low - bits + 1))
-
-    def _read_table(self, m: Module, pipe: Pipeline, address: Value) -> tuple[Staged, Staged]:
-        unit = self.unit
-        if not len(unit.offsets):
-            return pipe.put(Const(0, signed(unit.guard + 1)), "offset"), pipe.put(0, "slope")
-        ends = unit.product(unit.slopes[:, None], np.array([0, (1 << unit.product.bits) - 1]))
-        levels = unit.offsets[:, None] + ends
-        wiggle = 2 * len(unit.product.rows) * int(unit.slopes.min() < 0)  # such rows can step back
-        width = max(signed_width(levels - wiggle, levels + wiggle), unit.guard + 1)
-        is_signed = bool(levels.min() < wiggle)
-        width = max(width - (not is_signed), unit.guard + 1)
-        if not unit.saturates:  # the bits above the output cannot matter
-            width = min(width, unit.output.width + unit.guard)
-        # Rows are added with their sign bits flipped, which spares extending them.
-        flipped = sum(1 << (self._row_width(*row) - 1) for row in unit.product.rows)
-        # The address is the index's low bits, so the table starts part of the way round.
-        table = np.column_stack([unit.offsets - flipped, unit.slopes])
-        table = np.pad(table, ((0, (1 << len(address)) - len(table)), (0, 0)), mode="edge")
-        slope_width = signed_width(unit.slopes)
-        words = pack_words(np.roll(table, unit.first_segment, axis=0), [width, slope_width])
-        word = lookup(m, "segments", words, width + slope_width, address)
-        offset = word[:width].as_signed() if is_signed else word[:width]
-        slope = word[width:].as_signed() if unit.slopes.min() < 0 else word[width:-1]
-        return pipe.put(offset, "offset"), pipe.put(slope, "slope")
-
-    def _add_row(self, level: Value, slope: Value, low: int, digit: Value) -> Value:
-        """One LUT per bit of the row, beside a carry chain."""
-        width = self._row_width(low, len(digit))
-        shift = self.unit.product.fraction - low
-        once, twice = (resized(slope.shift_right(shift - k), width) for k in (0, 1))
-        if len(digit) == 1:
-            row, carry = Mux(digit, once, 0), Const(0, 1)
-        else:
-            row = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
-            carry = digit == 0
-        biased = resized(Cat(row[: width - 1], ~row[width - 1]), len(level))
-        # A subtraction keeps `level` on the side of the carry chain that needs no second LUT.
-        return (Cat(carry, level) - Cat(1, ~biased))[1:]
-
-    def _unmirror(self, m: Module, level: Value, in_tail: Value, low_side: Value) -> Value:
-        unit = self.unit
-        y = level.shift_right(unit.guard)
-        low_tail, high_tail = unit.low_tail >> unit.guard, unit.high_tail >> unit.guard
-        if unit.mirror is not Mirror.ODD:
-            return Mux(in_tail, Mux(low_side, low_tail, high_tail), y)
-        # centre - y is ~y + centre + 1. The tails go in before that adder, to share its LUTs.
-        turn = unit.centre + 1
-        flipped = resized(y, len(y) + 1) ^ low_side.replicate(len(y) + 1).as_signed()
-        operand = Mux(in_tail, Mux(low_side, low_tail - turn, high_tail), flipped)
-        return Mux(low_side, turn - 1, 0) + wire(m, operand, "mirrored") + low_side
-
-    def _add_ramp(self, level: Value, x: Value, in_tail: Value, low_side: Value) -> Value:
-        unit = self.unit
-        if unit.ramp is Ramp.POSITIVE and x.shape().signed:
-            x = Mux(x[-1], 0, x[:-1])
-        rest = Mux(in_tail, Mux(low_side, unit.low_tail, unit.high_tail), level)
-        return (x.shift_left(unit.ramp_shift) + rest).shift_right(unit.guard)
+    if unit.saturates:
+        limits = [(unit.output.min_code, unit.output.max_code)]
+        held, _, _ = saturate(m, pipe.get(result), limits, Const(0), "held")
+        yield pipe.put(held, "saturated")
 
 
-class _Plan:
+def _row_width(unit: SegmentUnit, low: int, bits: int) -> int:
+    return signed_width(shift_down(unit.slopes, unit.product.fraction - low - bits + 1))
+
+
+def _read_table(
+    unit: SegmentUnit, m: Module, pipe: Pipeline, address: Value
+) -> tuple[Staged, Staged]:
+    if not len(unit.offsets):
+        return pipe.put(Const(0, signed(unit.guard + 1)), "offset"), pipe.put(0, "slope")
+    ends = unit.product(unit.slopes[:, None], np.array([0, (1 << unit.product.bits) - 1]))
+    levels = unit.offsets[:, None] + ends
+    wiggle = 2 * len(unit.product.rows) * int(unit.slopes.min() < 0)  # such rows can step back
+    width = max(signed_width(levels - wiggle, levels + wiggle), unit.guard + 1)
+    is_signed = bool(levels.min() < wiggle)
+    width = max(width - (not is_signed), unit.guard + 1)
+    if not unit.saturates:  # the bits above the output cannot matter
+        width = min(width, unit.output.width + unit.guard)
+    # Rows are added with their sign bits flipped, which spares extending them.
+    flipped = sum(1 << (_row_width(unit, *row) - 1) for row in unit.product.rows)
+    # The address is the index's low bits, so the table starts part of the way round.
+    table = np.column_stack([unit.offsets - flipped, unit.slopes])
+    table = np.pad(table, ((0, (1 << len(address)) - len(table)), (0, 0)), mode="edge")
+    slope_width = signed_width(unit.slopes)
+    words = pack_words(np.roll(table, unit.first_segment, axis=0), [width, slope_width])
+    word = lookup(m, "segments", words, width + slope_width, address)
+    offset = word[:width].as_signed() if is_signed else word[:width]
+    slope = word[width:].as_signed() if unit.slopes.min() < 0 else word[width:-1]
+    return pipe.put(offset, "offset"), pipe.put(slope, "slope")
+
+
+def _add_row(unit: SegmentUnit, level: Value, slope: Value, low: int, digit: Value) -> Value:
+    """One LUT per bit of the row, beside a carry chain."""
+    width = _row_width(unit, low, len(digit))
+    shift = unit.product.fraction - low
+    once, twice = (resized(slope.shift_right(shift - k), width) for k in (0, 1))
+    if len(digit) == 1:
+        row, carry = Mux(digit, once, 0), Const(0, 1)
+    else:
+        row = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
+        carry = digit == 0
+    biased = resized(Cat(row[: width - 1], ~row[width - 1]), len(level))
+    # A subtraction keeps `level` on the side of the carry chain that needs no second LUT.
+    return (Cat(carry, level) - Cat(1, ~biased))[1:]
+
+
+def _unmirror(unit: SegmentUnit, m: Module, level: Value, in_tail: Value, low_side: Value) -> Value:
+    y = level.shift_right(unit.guard)
+    low_tail, high_tail = unit.low_tail >> unit.guard, unit.high_tail >> unit.guard
+    if unit.mirror is not Mirror.ODD:
+        return Mux(in_tail, Mux(low_side, low_tail, high_tail), y)
+    # centre - y is ~y + centre + 1. The tails go in before that adder, to share its LUTs.
+    turn = unit.centre + 1
+    flipped = resized(y, len(y) + 1) ^ low_side.replicate(len(y) + 1).as_signed()
+    operand = Mux(in_tail, Mux(low_side, low_tail - turn, high_tail), flipped)
+    return Mux(low_side, turn - 1, 0) + wire(m, operand, "mirrored") + low_side
+
+
+def _add_ramp(unit: SegmentUnit, level: Value, x: Value, in_tail: Value, low_side: Value) -> Value:
+    if unit.ramp is Ramp.POSITIVE and x.shape().signed:
+        x = Mux(x[-1], 0, x[:-1])
+    rest = Mux(in_tail, Mux(low_side, unit.low_tail, unit.high_tail), level)
+    return (x.shift_left(unit.ramp_shift) + rest).shift_right(unit.guard)
+
+
+def _plan_steps(unit: PlanUnit, m: Module, pipe: Pipeline, x: Value) -> Iterator[Staged]:
     """x -> |x| -> pick a line -> shift and add -> mirror -> clip -> y"""
+    negative = pipe.put(x[-1] if unit.input.signed else Const(0, 1), "negative")
+    magnitude = pipe.put(_magnitude(x) if unit.input.signed else x, "magnitude")
+    yield magnitude
 
-    def __init__(self, unit: PlanUnit) -> None:
-        self.unit = unit
-        self.delays = [_ADDER_NS, 3.0, _ADDER_NS, _ADDER_NS, 3.0]
+    z, term, offset = pipe.get(magnitude), 0, unit.lines[-1][1]
+    for (slope, start), (next_slope, next_start) in reversed(list(pairwise(unit.lines))):
+        crossing = -(-(next_start - start) // (slope - next_slope))
+        applies = wire(m, _is_below(z, crossing), f"line{slope}")
+        shifted = z[: crossing.bit_length()].shift_left(slope.bit_length() - 1)
+        term, offset = Mux(applies, shifted, term), Mux(applies, start, offset)
+    term, offset = pipe.put(term, "term"), pipe.put(offset, "offset")
+    yield term
 
-    def build(self, m: Module, pipe: Pipeline, x: Value) -> Iterator[None]:
-        unit = self.unit
-        negative = pipe.put(x[-1] if unit.input.signed else Const(0, 1), "negative")
-        magnitude = pipe.put(_magnitude(x) if unit.input.signed else x, "magnitude")
-        yield
+    level = (pipe.get(term) + pipe.get(offset)).shift_right(unit.shift)
+    level = pipe.put(level, "level", range(unit.one + 1))
+    yield level
 
-        z, term, offset = pipe.get(magnitude), 0, unit.lines[-1][1]
-        for (slope, start), (next_slope, next_start) in reversed(list(pairwise(unit.lines))):
-            crossing = -(-(next_start - start) // (slope - next_slope))
-            applies = wire(m, _is_below(z, crossing), f"line{slope}")
-            shifted = z[: crossing.bit_length()].shift_left(slope.bit_length() - 1)
-            term, offset = Mux(applies, shifted, term), Mux(applies, start, offset)
-        term, offset = pipe.put(term, "term"), pipe.put(offset, "offset")
-        yield
+    mirrored = (0 if unit.is_tanh else unit.one) - pipe.get(level)
+    y = pipe.put(Mux(pipe.get(negative), mirrored, pipe.get(level)), "mirrored")
+    yield y
 
-        level = (pipe.get(term) + pipe.get(offset)).shift_right(unit.shift)
-        level = pipe.put(level, "level", range(unit.one + 1))
-        yield
-
-        mirrored = (0 if unit.is_tanh else unit.one) - pipe.get(level)
-        y = pipe.put(Mux(pipe.get(negative), mirrored, pipe.get(level)), "mirrored")
-        yield
-
-        (low, high), value = unit.limits, pipe.get(y)
-        held = Mux(_is_below(value, low), low, Mux(_is_below(value, high), value, high))
-        self.result = pipe.put(held, "result", shape_of(unit.output))
-        yield
+    (low, high), value = unit.limits, pipe.get(y)
+    held = Mux(_is_below(value, low), low, Mux(_is_below(value, high), value, high))
+    yield pipe.put(held, "result", shape_of(unit.output))
 
 
 def _magnitude(x: Value) -> Value:

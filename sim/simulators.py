@@ -1,14 +1,9 @@
 """Find a simulator: the one on PATH, else one fetched once from conda-forge into a user cache."""
 
-import asyncio
 import os
 import platform
 import shutil
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -77,6 +72,7 @@ def _fetch(simulator: str, prefix: Path) -> None:
         "Set NEUROFAB_NO_DOWNLOAD=1 to forbid this."
     )
     import rattler
+    from anyio.from_thread import start_blocking_portal
 
     async def install() -> None:
         records = await rattler.solve(
@@ -90,20 +86,11 @@ def _fetch(simulator: str, prefix: Path) -> None:
 
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(prefix.with_suffix(".lock")):
+        # The portal has a thread of its own, as a notebook already runs an event loop in this one.
+        with FileLock(prefix.with_suffix(".lock")), start_blocking_portal() as portal:
             if not _marker(simulator).exists():
-                _run_until_interrupted(install())
+                portal.call(install)
                 _marker(simulator).touch()
     except Exception as error:  # rattler's errors share no base class
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"could not fetch {simulator} ({cause}): {cure}") from None
-
-
-def _run_until_interrupted(work: Coroutine[Any, Any, None]) -> None:
-    """In a thread of its own, as a notebook already runs an event loop in this one."""
-    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
-        task = loop.create_task(work)
-        try:
-            pool.submit(loop.run_until_complete, task).result()
-        finally:
-            loop.call_soon_threadsafe(task.cancel)

@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +28,12 @@ def _text(name: str, value: Any) -> str:
     if name == "input_range":
         pairs = np.reshape(value, (-1, 2)).tolist()
         return ",".join(f"{_word(low)}:{_word(high)}" for low, high in pairs)
-    if isinstance(value, np.ndarray):
-        value = value.ravel().tolist()
-    if isinstance(value, str) or not isinstance(value, Sequence):
-        return _word(value)
+    if isinstance(value, str | Path):
+        return str(value)
     line = io.StringIO()  # a column's name may hold a comma
-    csv.writer(line, lineterminator="").writerow(map(_word, value))
+    csv.writer(line, lineterminator="").writerow(map(_word, np.ravel(value).tolist()))
     return line.getvalue()
 
 
 def _word(value: Any) -> str:
-    is_real = isinstance(value, float | np.floating)
-    return repr(float(value)).removesuffix(".0") if is_real else str(value)
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

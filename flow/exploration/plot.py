@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ...hw.cost.devices import Device
 from ..report.plots import LIMIT_COLOUR, svg
 from .points import Point
@@ -16,15 +14,12 @@ _GREY = "#8a8a8a"
 def front_plot(
     points: Sequence[Point], family: str, device: Device | None, max_latency: int | None
 ) -> str:
-    from matplotlib import colormaps  # slow to import
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import Normalize
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator  # slow to import
 
     front = [point for point in points if point.on_front]
     beaten = [point for point in points if not point.on_front]
     reached = [point.sqnr_db for point in front]
-    colours = ScalarMappable(Normalize(min(reached) - 1, max(reached) + 1), colormaps["viridis"])
+    scale = {"vmin": min(reached) - 1, "vmax": max(reached) + 1, "cmap": "viridis"}
     basis = " and ".join(sorted({point.resources for point in front}))
 
     def panel(axes: Any, cells: str) -> None:
@@ -35,10 +30,9 @@ def front_plot(
             axes.scatter(*places(beaten), s=8, color=_GREY, label="off the front (estimated)")
         for arch, exceeds in sorted({(x.arch, bool(x.exceeds)) for x in front}):
             some = [x for x in front if x.arch == arch and bool(x.exceeds) == exceeds]
-            edges = colours.to_rgba(np.array([x.sqnr_db for x in some]))
-            label = arch + ", past a limit" * exceeds
-            style = {"edgecolors": edges, "facecolors": "none" if exceeds else edges}
-            axes.scatter(*places(some), marker=_MARKERS[arch], label=label, **style)
+            label, rim = (f"{arch}, past a limit", LIMIT_COLOUR) if exceeds else (arch, "none")
+            style = {"marker": _MARKERS[arch], "edgecolors": rim, "linewidths": 1.5, **scale}
+            axes.scatter(*places(some), s=50, c=[x.sqnr_db for x in some], label=label, **style)
         limit = {"color": LIMIT_COLOUR, "linewidth": 1}
         if device:
             axes.axhline(getattr(device, cells), linestyle="--", label=device.name, **limit)
@@ -58,7 +52,7 @@ def front_plot(
         panel(dsps, "dsps")
         dsps.set_ylim(-0.5, 2 * max(1, device.dsps if device else 0, *(x.dsps for x in points)))
         luts.set_title(f"Pareto front on {family}")
-        figure = luts.figure
+        figure, colours = luts.figure, luts.collections[-1]
         figure.colorbar(colours, ax=[luts, dsps], label="SQNR, dB, measured", aspect=40)
         figure.legend(*luts.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 

@@ -2,12 +2,12 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...hw.cost.devices import misfit
+from ...hw.cost.devices import Device
 from ...hw.cost.estimate import estimate
 from ...model.data import Dataset
 from ...model.errors import CheckFailed
@@ -19,6 +19,7 @@ from ..options import BuildOptions
 from ..synthesis.job import synthesize_files
 
 Record = dict[str, Any]  # what a worker returns, and what is kept as JSON
+_CELLS = {"luts": "LUTs", "dsps": "DSPs", "block_rams": "block RAMs"}
 
 
 @dataclass(frozen=True)
@@ -66,45 +67,52 @@ class Problem:
             # is too large. So a point is built for the device only if it fits as it stands.
             device, limit = options.part, options.device if options.arch == "folded" else None
             if device and (options.multipliers or 0) <= device.dsps:
-                record = self._record(fitted(limit), options, limit_to_device=True)
-                if record:
-                    return record
-            return self._record(fitted(None), options, limit_to_device=False)
+                record = self._record(fitted(limit), options)
+                if "error" not in record and not exceeded(record, device):
+                    return {**record, "device": options.device}
+            return self._record(fitted(None), options)
 
         return [planned(options) for options in variants]
 
     def synthesized(self, variants: Sequence[BuildOptions], family: str) -> list[Record]:
         (options,) = variants
-        design = design_for(
-            fit_options(self.network, self.dataset, options).fixed, self.top, options
-        )
+        fixed = fit_options(self.network, self.dataset, options).fixed
+        design = design_for(fixed, self.top, options)
         with tempfile.TemporaryDirectory(prefix="neurofab-explore-") as name:
             source = Path(name, "core.v")
             source.write_text(design.verilog(), encoding="utf-8", newline="\n")
-            return [asdict(synthesize_files([source], self.top, family))]
+            cells = synthesize_files([source], self.top, family)
+        return [_sizes(cells, "measured")]
 
-    def _record(
-        self, result: Fit | CheckFailed, options: BuildOptions, limit_to_device: bool
-    ) -> Record:
-        """Empty if it is limited to the device, and that cannot be had."""
+    def _record(self, result: Fit | CheckFailed, options: BuildOptions) -> Record:
         if isinstance(result, CheckFailed):
-            return {} if limit_to_device else {"error": str(result)}
+            return {"error": str(result)}
         design = design_for(result.fixed, self.top, replace(options, device=None))
-        device, cells = options.part, estimate(design.plan, family_of(options))
-        if limit_to_device and device and misfit(device, cells):
-            return {}
         return {
-            "device": options.device if limit_to_device else None,
+            "arch": options.arch,
+            "target": target_of(options),
             "sqnr_db": result.comparison.sqnr_db,
             "max_error": result.comparison.max_error,
             "held_out": result.held_out,
             "multipliers": design.interface.multipliers,
             "latency_cycles": design.interface.latency,
             "interval_cycles": design.interface.interval,
-            "luts": cells.luts,
-            "dsps": cells.dsps,
-            "block_rams": cells.block_rams,
+            **_sizes(estimate(design.plan, family_of(options)), "estimated"),
         }
+
+
+def _sizes(cells: object, resources: str) -> Record:
+    return {**{key: getattr(cells, key) for key in _CELLS}, "resources": resources}
+
+
+def exceeded(record: Record, device: Device | None, max_latency: int | None = None) -> list[str]:
+    """The limits that a point breaks."""
+    over = [name for key, name in _CELLS.items() if device and record[key] > getattr(device, key)]
+    return over + ["latency"] * (max_latency is not None and record["latency_cycles"] > max_latency)
+
+
+def target_of(options: BuildOptions) -> str:
+    return str(options.target or f"{options.bits} bits")
 
 
 def family_of(options: BuildOptions) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,14 +25,13 @@ from ..synthesis.tools import tool_command
 from .command import build_command
 from .folder import SweepFolder
 from .plot import front_plot
-from .points import Point, Problem, Record, family_of, pareto_front
+from .points import Point, Problem, Record, exceeded, family_of, pareto_front, target_of
 from .runner import Runner
 from .workers import workers
 
 DEFAULT_SQNRS = (20.0, 30.0, 40.0, 50.0)
 MAX_POINTS = 2000
 _DEFAULT_BUDGETS = tuple(1 << k for k in range(9))
-_CELLS = {"luts": "LUTs", "dsps": "DSPs", "block_rams": "block RAMs"}
 
 Choices = dict[str, Any]
 
@@ -112,12 +111,11 @@ def explore(
     if len(failures) == len(wanted):
         kind = InputError if all(x.get("bad_input") for x in records) else CheckFailed
         raise kind(f"every point failed: {failures[-1].error}")
-    planned = [({**each, "device": x["device"]}, x) for each, x in results if "error" not in x]
+    planned = [(each | {"device": x.pop("device", None)}, x) for each, x in results if "luts" in x]
     planned.sort(key=lambda pair: (pair[1]["sqnr_db"], -pair[1]["latency_cycles"]))
     front = pareto_front(
         [(-x["sqnr_db"], x["latency_cycles"], x["luts"], x["dsps"]) for _, x in planned]
     )
-    measured: dict[int, Record] = {}
     if synth:
         log.info(f"Synthesising the {len(front)} points of the front for {family}")
         measure = partial(problem.synthesized, family=family)
@@ -126,15 +124,15 @@ def explore(
             if "error" in record:
                 failures.append(_failure("synthesis", planned[k][0], record))
             else:
-                measured[k] = record
+                planned[k][1].update(record)
 
     points = []
     for k, (each, record) in enumerate(planned):
         given = {"name": name, **reading, **each}
         given = {key: value for key, value in given.items() if value is not None}
-        point = _point(given, record, measured.get(k), k in front)
-        exceeds = _exceeded(point, device, max_latency)
-        points.append(replace(point, exceeds=exceeds, command=build_command(model, data, given)))
+        record["exceeds"] = exceeded(record, device, max_latency)
+        command = build_command(model, data, given)
+        points.append(Point(**record, on_front=k in front, choices=given, command=command))
     folder.write_plot(front_plot(points, family, device, max_latency))
     limits = (device and device.name, max_latency)
     return Exploration(folder.path, folder.plot, family, *limits, points, failures, runner.reused)
@@ -180,35 +178,6 @@ def _default_budgets(network: Network, device: Device | None) -> list[int]:
     return sorted({min(budget, most) for budget in budgets})
 
 
-def _target(choices: Choices) -> str:
-    names = {each.name for each in fields(BuildOptions)}
-    options = BuildOptions(**{key: choices[key] for key in names & choices.keys()})
-    return str(options.target or f"{options.bits} bits")
-
-
 def _failure(step: str, choices: Choices, record: Record) -> Failure:
-    arch = choices.get("arch", "folded")
-    return Failure(step, arch, _target(choices), choices.get("multipliers"), record["error"])
-
-
-def _point(choices: Choices, planned: Record, measured: Record | None, on_front: bool) -> Point:
-    figures = {key: value for key, value in planned.items() if key != "device"}
-    return Point(
-        arch=choices.get("arch", "folded"),
-        target=_target(choices),
-        **{**figures, **{key: (measured or planned)[key] for key in _CELLS}},
-        resources="measured" if measured else "estimated",
-        exceeds=[],
-        on_front=on_front,
-        choices=choices,
-        command=None,
-    )
-
-
-def _exceeded(point: Point, device: Device | None, max_latency: int | None) -> list[str]:
-    over = [
-        name
-        for key, name in _CELLS.items()
-        if device and getattr(point, key) > getattr(device, key)
-    ]
-    return over + ["latency"] * (max_latency is not None and point.latency_cycles > max_latency)
+    options = BuildOptions(**choices)
+    return Failure(step, options.arch, target_of(options), options.multipliers, record["error"])

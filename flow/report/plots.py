@@ -19,8 +19,6 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "neurofab",
     "path.simplify": False,  # it would drop dots
-    "font.size": 10,
-    "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans"],
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -31,10 +29,10 @@ _STYLE = {
 
 def svg(draw: Callable[..., None], rows: int = 1, height: float = 3.2, width: float = 5.2) -> str:
     """`draw` gets the axes, which stand one above the other."""
-    import matplotlib  # slow to import
+    from matplotlib import style  # slow to import
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE):  # pyright: ignore[reportArgumentType]
+    with style.context(["default", _STYLE]):  # whatever the user's own settings are
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(*figure.subplots(rows, sharex=True, squeeze=False)[:, 0])
         text = io.StringIO()

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 Term = tuple[int, int]  # a shift, and a node
 Column = dict[Term, int]  # a neuron's terms, each with its sign
-Pair = tuple[
-    int, int, int, int
-]  # the lower node, the higher, the shift between, the signs' product
+# The lower node, the higher, the shift between them, and the product of their signs.
+Pair = tuple[int, int, int, int]
 
 
 def signed_digits(value: int) -> Iterator[tuple[int, int]]:
