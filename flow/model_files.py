@@ -5,7 +5,7 @@ from pathlib import Path
 from ..model.errors import InputError
 from ..model.interchange.exporting import in_float32, onnx_bytes, uz_nn_files, uz_nn_names
 from ..model.network import Network
-from .folder.replacement import replacing_all
+from .folder.replacement import nearest_folder, replacing_all
 
 
 def is_onnx(path: str | Path) -> bool:
@@ -17,8 +17,7 @@ def check_destination(path: Path, layers: int) -> None:
     is_folder = path.is_dir() if path.exists() else not path.suffix
     if is_onnx(path) == is_folder:
         raise InputError(f"{path}: -o takes a file that ends in .onnx, or a folder for uz_nn")
-    if any(each.is_file() for each in path.parents):
-        raise InputError(f"{path} lies below a file: choose another place with -o")
+    nearest_folder(path.parent)
     for other in path.glob("*[Ll]ayer*.csv"):
         if other.name not in uz_nn_names(layers):
             raise InputError(f"{other} would be read as part of the network: use another folder")

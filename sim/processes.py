@@ -43,6 +43,13 @@ def run_process(
         return process.wait(), "".join(lines)
 
 
+def first_error(output: str) -> str:
+    """The line of a tool's output that most likely says why it failed."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"error\b(?!\()", line, re.IGNORECASE)]
+    return (errors or lines[-1:] or ["no message"])[0][:200]
+
+
 def version_of(program: str, flag: str) -> Version:
     """As `program flag` prints it."""
     try:

@@ -1,7 +1,6 @@
 """Compile Verilog files and run one of the cocotb benches on them."""
 
 import pickle
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from ..model.errors import CheckFailed, InputError
 from ..model.progress import progress_bar
 from . import launch
 from .interruption import scratch_folder
-from .processes import run_process
+from .processes import first_error, run_process
 from .simulators import ensure_simulator
 
 JOB, VERDICT = "job.pickle", "verdict.pickle"
@@ -66,14 +65,8 @@ def _without_verdict(output: str, simulator: str) -> Exception:
         cause = starting.strip().rpartition("\n")[2]
         return InputError(f"cocotb cannot start ({cause}): mend that, or build with --no-sim")
     if not has_compiled:
-        cause = _first_error(compiling)
+        cause = first_error(compiling)
         return InputError(f"{simulator} cannot compile the Verilog ({cause}): build again")
     if "Timeout (" in simulating:
         return CheckFailed("the simulator stopped advancing: look for a combinational loop")
-    return CheckFailed(f"{simulator} ended before the bench did ({_first_error(simulating)})")
-
-
-def _first_error(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
-    errors = [line for line in lines if re.search(r"error\b(?!\()", line, re.IGNORECASE)]
-    return (errors or lines[-1:] or ["no message"])[0][:200]
+    return CheckFailed(f"{simulator} ended before the bench did ({first_error(simulating)})")

@@ -8,9 +8,8 @@ from typing import Any
 
 import joblib
 
-from ...model.errors import InputError
 from ...model.progress import log
-from ..folder.replacement import replacing
+from ..folder.replacement import nearest_folder, replacing
 from .points import Problem, Record
 
 PLOT, RESULTS = "front.svg", "points"
@@ -21,9 +20,7 @@ class SweepFolder:
 
     def __init__(self, path: Path, problem: Problem) -> None:
         self.path, self.plot = path, path / PLOT
-        for folder in (path / RESULTS, path, *path.parents):
-            if folder.exists() and not folder.is_dir():
-                raise InputError(f"{folder} is a file: name another folder with -o")
+        nearest_folder(path / RESULTS)  # a file in the way is reported before the sweep
         self._problem = joblib.hash([problem, [each.read_bytes() for each in source_files()]])
 
     def read(self, *facts: Any) -> Record | None:

@@ -10,10 +10,17 @@ from ...model.errors import InputError
 from ...sim.interruption import scratch_folder, uninterrupted
 
 
+def nearest_folder(folder: Path) -> Path:
+    """`folder`, or the folder in which it would be made. Refuses a file that is in the way."""
+    nearest = next(filter(Path.exists, [folder, *folder.parents]), Path())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file: name another folder with -o")
+    return nearest
+
+
 def scratch_near(folder: Path) -> AbstractContextManager[Path]:
     """On the same file system as `folder`, which need not exist, so that a move is atomic."""
-    nearest = next(filter(Path.exists, [folder.absolute(), *folder.absolute().parents]))
-    return scratch_folder(".neurofab-", nearest)
+    return scratch_folder(".neurofab-", nearest_folder(folder))
 
 
 @contextmanager

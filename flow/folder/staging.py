@@ -96,8 +96,6 @@ class Staging:
 @contextmanager
 def staged(target: Path) -> Iterator[Staging]:
     """Nothing in `target` changes unless the block calls `commit`."""
-    if target.exists() and not target.is_dir():
-        raise InputError(f"{target} is a file: name a folder with -o")
     # Refuses a foreign folder before any work is done.
     if (target / MANIFEST).exists() and (key := damage(migrated(read_listing(target)))):
         log.warning(f"{target / MANIFEST} has no valid {key}: this build replaces it")
@@ -116,8 +114,7 @@ def _recorded(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _digest(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _own_digest(manifest: dict[str, Any]) -> str:

@@ -98,9 +98,8 @@ def _distinct_units(fixed: FixedNetwork) -> list[UnitUse]:
     found = list(uses.values())
     if isinstance(fixed.head, Softmax):
         found.append(UnitUse(fixed.head.exponential, lambda x: np.exp(-x), ["the softmax"]))
-    functions = [use.unit.function for use in found]
-    order = sorted(range(len(found)), key=lambda n: functions.index(functions[n]) != n)
-    return [found[n] for n in order]
+    first = {use.unit.function: use for use in reversed(found)}
+    return sorted(found, key=lambda use: use is not first[use.unit.function])
 
 
 def _confusion_matrix(cells: Sequence[Confusion]) -> ConfusionMatrix:

@@ -39,33 +39,26 @@ def route_netlist(work: Path, top: str, router: Router, device: Device) -> Routi
     try:
         run_tool(router.program, arguments, work)
     except InputError as failure:
-        if cause := _shortage(failure, work / _LOG, router):
+        use = _use(work / _LOG, router).items()
+        over = [f"{x.used:,} {name} of {x.capacity:,}" for name, x in use if x.used > x.capacity]
+        if over or re.search("(Unable|Failed) to (place|find|route|expand)", str(failure)):
+            cause = ", ".join(over).replace("_", " ") or failure
             raise CheckFailed(
                 f"the design does not fit {device.name} ({cause}): "
                 "build with fewer --multipliers or fewer bits, or use a larger device"
             ) from None
         raise
     report = json.loads((work / "report.json").read_bytes())
-    use = {
-        name: Use(report["utilization"][cell]["used"], report["utilization"][cell]["available"])
-        for name, cell in router.resources.items()
-        if cell in report["utilization"]
-    }
     fmax = min((each["achieved"] for each in report["fmax"].values()), default=None)
-    return Routing(device.name, fmax, use)
+    return Routing(device.name, fmax, _use(work / _LOG, router))
 
 
-def _shortage(failure: InputError, log: Path, router: Router) -> str:
-    """What ran out, if that is why nextpnr failed. Its log has the use before it places."""
-    names = {cell: name.replace("_", " ") for name, cell in router.resources.items()}
+def _use(log: Path, router: Router) -> dict[str, Use]:
+    """From the log, as nextpnr writes no report when it fails."""
     text = log.read_text(errors="replace") if log.exists() else ""
-    exceeded = [
-        f"{int(used):,} {names.get(cell, cell)} of {int(capacity):,}"
-        for cell, used, capacity in re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text)
-        if int(used) > int(capacity)
-    ]
-    crowded = re.search("(Unable|Failed) to (place|find|route|expand)", str(failure))
-    return ", ".join(exceeded) or (str(failure) if crowded else "")
+    rows = re.findall(r"(\w+): +(\d+)/ *(\d+) +\d+%", text)
+    found = {cell: Use(int(used), int(capacity)) for cell, used, capacity in rows}
+    return {name: found[cell] for name, cell in router.resources.items() if cell in found}
 
 
 def _register_ports(module: dict[str, Any], router: Router) -> None:

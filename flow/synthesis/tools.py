@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...model.errors import InputError
 from ...model.progress import log
-from ...sim.processes import run_process, version_in, version_of
+from ...sim.processes import first_error, run_process, version_in, version_of
 
 # Older ones tie a shift register's enable high on xc7, and some map no Gowin DSP.
 _OLDEST = {"yosys": "0.69"}
@@ -36,6 +36,4 @@ def run_tool(program: str, arguments: Sequence[str], folder: Path) -> None:
     log.info(f"Running {program}{origin}")
     status, output = run_process([*command, *arguments], folder)
     if status:
-        lines = output.strip().splitlines() or ["no message"]
-        cause = next((line for line in lines if "ERROR" in line), lines[-1])
-        raise InputError(f"{program} failed: {cause.strip()}")
+        raise InputError(f"{program} failed: {first_error(output)}")

@@ -1,7 +1,7 @@
 """Train a network by backpropagation, with momentum or with Adam."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -96,7 +96,7 @@ def fit_network(
         if targets.min() < 0 or targets.max() > 1 or not sums_to_one:
             raise InputError("cross-entropy needs labels or probabilities: use --loss squared")
     parameters = Parameters(network)
-    step = (Adam if recipe.optimizer == "adam" else Momentum)(parameters, recipe)
+    steps = (_adam if recipe.optimizer == "adam" else _momentum)(parameters, recipe, len(x))
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         for number in progress_bar(range(1, recipe.passes + 1), "training"):
@@ -105,7 +105,7 @@ def fit_network(
             for start in range(0, len(x), recipe.batch):
                 batch = slice(start, start + recipe.batch)
                 total += loss_and_gradient(parameters, rows[batch], wanted[batch], recipe.loss)
-                step((number - 1 + start / len(x)) / recipe.passes)
+                next(steps)
             if not (total < _DIVERGED and np.abs(parameters.values).max() < _DIVERGED):
                 raise CheckFailed(
                     f"training diverged in pass {number}, as its steps are too large: "
@@ -116,35 +116,27 @@ def fit_network(
     return parameters.network
 
 
-class Momentum:
-    """change = alpha * the change before - eta * gradient"""
-
-    def __init__(self, parameters: Parameters, recipe: Recipe) -> None:
-        self._parameters, self._recipe = parameters, recipe
-        self._change = np.zeros_like(parameters.values)
-
-    def __call__(self, progress: float) -> None:
-        parameters, recipe = self._parameters, self._recipe
-        self._change *= recipe.alpha
-        self._change -= recipe.eta * (parameters.gradient + recipe.decay * parameters.values)
-        parameters.values += self._change
+def _momentum(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
+    """Takes a step each time it is advanced: alpha * the change before - eta * gradient."""
+    change = np.zeros_like(parameters.values)
+    while True:
+        change *= recipe.alpha
+        change -= recipe.eta * (parameters.gradient + recipe.decay * parameters.values)
+        parameters.values += change
+        yield
 
 
-class Adam:
+def _adam(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
     """Kingma and Ba's method with its usual constants, and decoupled weight decay."""
-
-    def __init__(self, parameters: Parameters, recipe: Recipe) -> None:
-        self._parameters, self._recipe = parameters, recipe
-        self._mean, self._square = np.zeros((2, len(parameters.values)))
-        self._steps = 0
-
-    def __call__(self, progress: float) -> None:
-        parameters, gradient = self._parameters, self._parameters.gradient
-        rate = self._recipe.eta * (1 + math.cos(math.pi * progress)) / 2
-        self._steps += 1
+    mean, square = np.zeros((2, len(parameters.values)))
+    batches = ((n, start) for n in range(recipe.passes) for start in range(0, rows, recipe.batch))
+    for step, (passes, start) in enumerate(batches, 1):
+        progress, gradient = (passes + start / rows) / recipe.passes, parameters.gradient
+        rate = recipe.eta * (1 + math.cos(math.pi * progress)) / 2
         # The 1e-30 keeps a dead neuron's moments from decaying into slow subnormal numbers.
-        self._mean += 0.1 * (gradient + 1e-30 - self._mean)
-        self._square += 0.001 * (gradient * gradient + 1e-30 - self._square)
-        warm_up = math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
-        parameters.values *= 1 - rate * self._recipe.decay
-        parameters.values -= rate * warm_up * self._mean / (np.sqrt(self._square) + 1e-8)
+        mean += 0.1 * (gradient + 1e-30 - mean)
+        square += 0.001 * (gradient * gradient + 1e-30 - square)
+        warm_up = math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+        parameters.values *= 1 - rate * recipe.decay
+        parameters.values -= rate * warm_up * mean / (np.sqrt(square) + 1e-8)
+        yield

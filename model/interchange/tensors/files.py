@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...activations import Floats
 from ...data.arrays.files import list_arrays, load_array
 from ...errors import InputError
 from ...files.parsing import parsing
@@ -17,23 +18,26 @@ def read_safetensors(path: Path) -> list[Layer]:
     import safetensors
 
     with parsing("a safetensors file"), safetensors.safe_open(path, "numpy") as file:
-        headers = {name: file.get_slice(name) for name in file.keys()}
-        plan = arrange({name: tuple(header.get_shape()) for name, header in headers.items()})
-        for name, header in headers.items():
-            _require_floats(name, header.get_dtype(), header.get_dtype() in _FLOATS)
-        arrays = {name: file.get_tensor(name) for name in headers}
-        return [each.layer(arrays) for each in plan]
+
+        def load(name: str) -> Floats:
+            kind = file.get_slice(name).get_dtype()
+            _require_floats(name, kind, kind in _FLOATS)
+            return file.get_tensor(name)
+
+        return arrange({x: tuple(file.get_slice(x).get_shape()) for x in file.keys()}, load)
 
 
 def read_npz(path: Path) -> list[Layer]:
-    stored = list_arrays(path)
-    for each in stored:
+    stored = {each.name: each for each in list_arrays(path)}
+    for each in stored.values():
         each.require_readable()
-    plan = arrange({each.name: each.shape for each in stored})
-    arrays = {each.name: load_array(path, each) for each in stored}
-    for name, array in arrays.items():
+
+    def load(name: str) -> Floats:
+        array = load_array(path, stored[name])
         _require_floats(name, str(array.dtype), array.dtype.kind == "f")
-    return [each.layer(arrays) for each in plan]
+        return array
+
+    return arrange({name: each.shape for name, each in stored.items()}, load)
 
 
 def _require_floats(name: str, kind: str, is_float: bool) -> None:

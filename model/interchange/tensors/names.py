@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import pairwise, permutations
+from collections.abc import Callable, Mapping
+from itertools import pairwise, permutations, product
 from math import prod
 
 import numpy as np
@@ -15,6 +14,7 @@ from ...files.reading import shortened, shown
 from ...network import Layer, check_size
 
 Shapes = Mapping[str, tuple[int, ...]]
+Pair = tuple[str, str | None]  # the names of a layer's weights and bias
 
 _ROLE = re.compile(
     r"(?<![a-z])(?:(weights?|kernel|coefs?|w)|bias(?:es)?|intercepts?|b)(?=[._/]?\d*$)"
@@ -25,54 +25,37 @@ _USE_ONNX = "export the model to ONNX"
 _RENAME = "name them 0.weight, 0.bias, 1.weight and so on, with weights as (neurons, inputs)"
 
 
-@dataclass(frozen=True)
-class Pair:
-    """The names of one layer's arrays."""
-
-    weights: str
-    bias: str | None
-    transposed: bool = False  # stored as (neurons, inputs)
-
-    def sizes(self, shapes: Shapes) -> tuple[int, ...]:
-        """Inputs and neurons."""
-        return shapes[self.weights][:: -1 if self.transposed else 1]
-
-    def layer(self, arrays: Mapping[str, Floats]) -> Layer:
-        weights = arrays[self.weights].T if self.transposed else arrays[self.weights]
-        bias = np.zeros(weights.shape[1]) if self.bias is None else arrays[self.bias].ravel()
-        with np.errstate(invalid="ignore"):  # widening a NaN; the network refuses it
-            return Layer(weights, bias)
-
-
-def arrange(shapes: Shapes) -> list[Pair]:
+def arrange(shapes: Shapes, load: Callable[[str], Floats]) -> list[Layer]:
     """The one chain of layers that fits both the names and the shapes.
 
     Names that differ only in numbers are a family, in the order of those numbers. Shapes alone
-    decide the order of families, as for fc1, fc2 and out.
+    decide the order of families, as for fc1, fc2 and out. Only then does `load` get a name.
     """
     check_size(sum(abs(prod(shape)) for shape in shapes.values()))
     families = _families(shapes)
-    names = [pair.weights for family in families for pair in family]
+    names = [weights for family in families for weights, _ in family]
     listed = shortened([f"{shown(name)} {shapes[name]}" for name in names], 6)
     unclear_order = InputError(f"the order of {listed} is unclear: {_USE_ONNX}, or {_RENAME}")
     if len(families) > _MOST_FAMILIES:
         raise unclear_order
-    chains = [
-        [replace(pair, transposed=transposed) for family in order for pair in family]
-        for transposed in _orientations(names)
-        for order in permutations(families)
-    ]
-    chains = [chain for chain in chains if _fits(chain, shapes)]
+    orders = [[pair for family in order for pair in family] for order in permutations(families)]
+    chains = [each for each in product(orders, _orientations(names)) if _fits(*each, shapes)]
     if not chains:
         raise InputError(
             f"{listed} and their biases do not form one chain of layers: "
             f"save one network without branches, and {_RENAME}"
         )
-    if len({chain[0].transposed for chain in chains}) > 1:
+    if len({transposed for _, transposed in chains}) > 1:
         raise InputError(f"{listed} fit as (inputs, neurons) and as its transpose: {_RENAME}")
     if len(chains) > 1:
         raise unclear_order
-    return chains[0]
+    chain, transposed = chains[0]
+    return [_layer(load(w).T if transposed else load(w), load(b) if b else None) for w, b in chain]
+
+
+def _layer(weights: Floats, bias: Floats | None) -> Layer:
+    with np.errstate(invalid="ignore"):  # widening a NaN; the network refuses it
+        return Layer(weights, np.zeros(weights.shape[1]) if bias is None else bias.ravel())
 
 
 def _orientations(names: list[str]) -> list[bool]:
@@ -82,11 +65,11 @@ def _orientations(names: list[str]) -> list[bool]:
     return [False] if all(name.endswith("kernel") for name in names) else [False, True]
 
 
-def _fits(chain: list[Pair], shapes: Shapes) -> bool:
-    sizes = [pair.sizes(shapes) for pair in chain]
+def _fits(chain: list[Pair], transposed: bool, shapes: Shapes) -> bool:
+    sizes = [shapes[weights][:: -1 if transposed else 1] for weights, _ in chain]
     return all(before[1] == after[0] for before, after in pairwise(sizes)) and all(
-        pair.bias is None or shapes[pair.bias] in ((neurons,), (1, neurons), (neurons, 1))
-        for pair, (_, neurons) in zip(chain, sizes, strict=True)
+        bias is None or shapes[bias] in ((neurons,), (1, neurons), (neurons, 1))
+        for (_, bias), (_, neurons) in zip(chain, sizes, strict=True)
     )
 
 
@@ -102,7 +85,7 @@ def _families(shapes: Shapes) -> list[list[Pair]]:
     check_size(0, len(weights))
     families = defaultdict(list)
     for key, name in sorted(weights.items()):
-        families[key[0]].append(Pair(name, biases.pop(key, None)))
+        families[key[0]].append((name, biases.pop(key, None)))
     for name in biases.values():
         raise _leftover(name, shapes)
     if not families:

@@ -61,7 +61,7 @@ def test_a_case_file_serves_as_data(tmp_path, text):
     ("text", "cause"),
     [
         ("1 3\n2 1\n1 2 3\n4 5 6\n", "announces 3 cases, but 2"),
-        ("1 2\n2 1\n1 2 3\n4 5\n", "line 4 has 2 values"),
+        ("1 2\n2 1\n1 2 3\n4 5\n", "line 4, column 3 is empty: give the row 3 values"),
         ("1 2\n2 1\n1 2 3\n4 nan 6\n", "line 4, column 2"),
         ("1 1\n3 1\n1 2 3 4\n", "3 inputs and 1 targets"),
     ],
