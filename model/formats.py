@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import count, groupby
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,12 +44,9 @@ class Format:
     def covering(cls, low: float, high: float, width: int, signed: bool = False) -> "Format":
         """The finest `width`-bit format that holds low..high. It is unsigned where it may be."""
         signed = signed or low < 0
-        integer = math.frexp(max(-low, high, 2.0**-100))[1] - 1
-        while True:
-            candidate = cls(bool(signed), integer, width - integer)
-            if candidate.holds(low, high):
-                return candidate
-            integer += 1
+        fewest = math.frexp(max(-low, high, 2.0**-100))[1] - 1
+        candidates = (cls(bool(signed), integer, width - integer) for integer in count(fewest))
+        return next(each for each in candidates if each.holds(low, high))
 
     def __str__(self) -> str:
         return f"{'' if self.signed else 'U'}Q{self.integer}.{self.fraction}"

@@ -85,7 +85,6 @@ def _fetch(simulator: str, prefix: Path) -> None:
         await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
 
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
         # The portal has a thread of its own, as a notebook already runs an event loop in this one.
         with FileLock(prefix.with_suffix(".lock")), start_blocking_portal() as portal:
             if not _marker(simulator).exists():

@@ -40,9 +40,8 @@ def training(result: Training) -> str:
     if cases := result.cases:
         assert cases.targets is not None
         lines += [_weights(network), ""]
-        for number, row in enumerate(
-            zip(cases.x, cases.targets, network.predict(cases.x), strict=True)
-        ):
+        rows = zip(cases.x, cases.targets, network.predict(cases.x), strict=True)
+        for number, row in enumerate(rows):
             x, t, y = (_vector(each, ".3f") for each in row)
             lines.append(f"[CASE {number}]   x: {x} / t: {t} / y: {y}")
     else:

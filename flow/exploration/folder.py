@@ -30,25 +30,21 @@ class SweepFolder:
             return None
 
     def keep(self, result: Record, *facts: Any) -> None:
-        self._write(self._place(self._problem, *facts), result)
+        if not os.path.lexists(path := self._place(self._problem, *facts)):
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(result, indent=1) + "\n", encoding="utf-8")
 
     def write_plot(self, svg: str) -> None:
-        """Each plot leaves a note under its digest. One without a note is a user's, and is kept."""
+        """Each plot leaves an empty file under its digest. Any other plot is a user's, and is kept."""
         if self.plot.is_file() and not self._place(self.plot.read_bytes()).exists():
             kept = next(p for n in count(1) if not (p := self.path / f"kept-{n}-{PLOT}").exists())
             log.warning(f"May hold edits of yours, so moved to {self.plot.rename(kept)}")
-        self._write(self._place(svg.encode()), {"plot": PLOT})
+        self._place(svg.encode()).touch()
         with replacing(self.plot) as draft:
             draft.write_bytes(svg.encode())
 
     def _place(self, *facts: Any) -> Path:
         return self.path / RESULTS / f"{joblib.hash(facts)}.json"
-
-    @staticmethod
-    def _write(path: Path, result: Record) -> None:
-        if not os.path.lexists(path):
-            with replacing(path) as draft:
-                draft.write_text(json.dumps(result, indent=1) + "\n", encoding="utf-8")
 
 
 def source_files() -> list[Path]:

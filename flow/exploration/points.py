@@ -1,10 +1,8 @@
 """One point of a sweep: how a worker works it out, and which points no other beats."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ...hw.cost.devices import Device
@@ -12,6 +10,7 @@ from ...hw.cost.estimate import estimate
 from ...model.data import Dataset
 from ...model.errors import CheckFailed
 from ...model.network import Network
+from ...sim.interruption import scratch_folder
 from ..building import fit_options
 from ..fitting import Fit
 from ..hardware import design_for
@@ -78,8 +77,8 @@ class Problem:
         (options,) = variants
         fixed = fit_options(self.network, self.dataset, options).fixed
         design = design_for(fixed, self.top, options)
-        with tempfile.TemporaryDirectory(prefix="neurofab-explore-") as name:
-            source = Path(name, "core.v")
+        with scratch_folder("neurofab-explore-") as folder:
+            source = folder / "core.v"
             source.write_text(design.verilog(), encoding="utf-8", newline="\n")
             cells = synthesize_files([source], self.top, family)
         return [_sizes(cells, "measured")]

@@ -4,7 +4,6 @@ import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 
 from ...model.errors import InputError
 
@@ -23,8 +22,8 @@ def workers(executor: Executor | None, scheduler: str | None, jobs: int | None) 
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {jobs}")
     if executor is not None:
-        return partial(nullcontext, executor)
-    return partial(_processes, jobs) if scheduler is None else partial(_cluster, scheduler)
+        return lambda: nullcontext(executor)
+    return lambda: _processes(jobs) if scheduler is None else _cluster(scheduler)
 
 
 @contextmanager

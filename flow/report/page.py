@@ -12,7 +12,7 @@ from ...model.activations import Floats
 from ...model.fixed import FixedNetwork
 from ...model.formats import steps
 from ...model.quantizer.promise.target import Target
-from ...model.units.heads import Softmax
+from ...model.units.heads import Softmax, decay
 from ...model.units.unit import Unit
 from ...sim.verify import Verification
 from ..fitting import Fit
@@ -97,7 +97,7 @@ def _distinct_units(fixed: FixedNetwork) -> list[UnitUse]:
                 use.places.append(f"layer {number}")
     found = list(uses.values())
     if isinstance(fixed.head, Softmax):
-        found.append(UnitUse(fixed.head.exponential, lambda x: np.exp(-x), ["the softmax"]))
+        found.append(UnitUse(fixed.head.exponential, decay, ["the softmax"]))
     first = {use.unit.function: use for use in reversed(found)}
     return sorted(found, key=lambda use: use is not first[use.unit.function])
 

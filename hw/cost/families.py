@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ...model.errors import InputError
 
+_18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+
 
 @dataclass(frozen=True)
 class DspRule:
@@ -24,17 +26,17 @@ class Router:
     resources: Mapping[str, str]  # nextpnr's name for each
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Family:
     # From the maker's tables: LUTs, DSPs, block RAMs, and nextpnr's arguments if it can be routed.
     # The last is the one that is routed by default.
     devices: Mapping[str, tuple[int, int, int, str]]
 
-    # How Yosys maps logic to the family, by its own rules and costs.
-    lut_inputs: int
+    # How Yosys maps logic to the family, by its own rules and costs. Defaults are what most share.
+    lut_inputs: int = 4
     dsp_rules: Sequence[DspRule]
-    block_shapes: Sequence[tuple[int, int]]  # depth and width
-    block_cost: int
+    block_shapes: Sequence[tuple[int, int]] = _18_KBIT  # depth and width
+    block_cost: int = 128
     lut_rams: Sequence[tuple[int, int, int, int]]  # depth, width, cost and LUTs
     luts_per_part: Sequence[float]  # for the estimate's `PARTS`, from `bench/estimates.py --fit`
 
@@ -51,8 +53,6 @@ class Family:
     write_lane: int = 9  # bits that share a write enable, in the wider shapes of block RAM
 
 
-_18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
-
 # Yosys 0.69 miscompiles adders that it packs into iCE40 DSPs: it gives the register between two
 # DSPs to both, and drops a multiplier. Adders that are already $alu cells stay in logic.
 _SYNTH_ICE40 = (
@@ -63,7 +63,6 @@ _SYNTH_ICE40 = (
 FAMILIES = {
     "ice40": Family(
         devices={"up5k": (5280, 8, 30, "--up5k --package sg48")},
-        lut_inputs=4,
         dsp_rules=[DspRule((16, 16), least_product=11)],
         block_shapes=((256, 16), (512, 8), (1024, 4), (2048, 2)),
         block_cost=64,
@@ -87,10 +86,7 @@ FAMILIES = {
             "ecp5-45k": (43848, 72, 108, "--45k --package CABGA381 --speed 6"),
             "ecp5-85k": (83640, 156, 208, "--85k --package CABGA381 --speed 6"),
         },
-        lut_inputs=4,
         dsp_rules=[DspRule((18, 18))],
-        block_shapes=_18_KBIT,
-        block_cost=128,
         lut_rams=[(16, 4, 4, 6)],
         luts_per_part=(0.7, 1.41, 1.0, 1.15, 0.82, 1.46, 1.21),
         synthesis="synth_ecp5 -top {top}",
@@ -120,7 +116,6 @@ FAMILIES = {
         free_carries=True,
         dsp_rules=[DspRule((25, 18), least_product=9, signed_only=True)],
         dsp_adds=True,
-        block_shapes=_18_KBIT,
         block_cost=129,
         lut_rams=[(32, 6, 8, 4), (64, 3, 8, 4)],
         luts_per_part=(0.65, 1.07, 1.0, 0.96, 0.97, 0.32, 0.74),
@@ -136,14 +131,11 @@ FAMILIES = {
     ),
     "gowin": Family(
         devices={"gw1nr-9": (8640, 20, 26, ""), "gw2a-18": (20736, 48, 46, "")},
-        lut_inputs=4,
         dsp_rules=[
             DspRule((36, 36), (22, 22), dsps=4),
             DspRule((18, 18), (10, 4)),
             DspRule((9, 9), (4, 4)),
         ],
-        block_shapes=_18_KBIT,
-        block_cost=128,
         lut_rams=[(16, 4, 4, 6)],
         luts_per_part=(0.76, 1.36, 2.04, 1.13, 0.97, 1.48, 1.16),
         synthesis="synth_gowin -noiopads -top {top}",

@@ -53,9 +53,8 @@ def initial_network(
     layers = []
     for (inputs, neurons), activation in zip(pairwise(sizes), activations, strict=True):
         reach = math.sqrt(6 / (inputs + neurons))
-        layers.append(
-            Layer(rng.uniform(-reach, reach, (inputs, neurons)), np.zeros(neurons), activation)
-        )
+        weights = rng.uniform(-reach, reach, (inputs, neurons))
+        layers.append(Layer(weights, np.zeros(neurons), activation))
     return Network(layers, has_softmax)
 
 

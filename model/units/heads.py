@@ -96,11 +96,12 @@ def softmax_head(logit: Format, classes: int, output: Format, ideal: bool = Fals
     return Softmax(logit, classes, output, _exponential(distance, power, ideal))
 
 
+def decay(x: Floats) -> Floats:
+    return np.exp(-x)
+
+
 @lru_cache(maxsize=32)
 def _exponential(distance: Format, power: Format, ideal: bool) -> Unit:
-    def decay(x: Floats) -> Floats:
-        return np.exp(-x)
-
     if ideal:
         return IdealUnit("decay", distance, power, decay)
     return approximate(decay, distance, power)

@@ -159,9 +159,8 @@ class SegmentUnit(Unit):
         low_side = index < 0 if self.mirror is Mirror.NONE else x < 0
         level = np.where(low_side, self.low_tail, self.high_tail)
         if len(self.offsets):
-            position = (~place if self.descending else place) >> (
-                self.segment_bits - self.product.bits
-            )
+            counted = ~place if self.descending else place
+            position = counted >> (self.segment_bits - self.product.bits)
             inner = self.offsets.take(index, mode="clip") + self.product(
                 self.slopes.take(index, mode="clip"), position
             )

@@ -1,10 +1,12 @@
 import re
 
+import pytest
 from amaranth.hdl import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from neurofab.hw import ActivationUnit, AxiStreamTop, FoldedCore, plan_folded, to_verilog
+from neurofab.hw.verilog import module_name_for
 from neurofab.model import Activation, Format, approximate, quantize
 from support import random_network, random_rows
 
@@ -33,6 +35,13 @@ def top_ports(verilog):
     declared = re.findall(r"((?: *\(\*.*\*\)\n)*) *(?:input|output) (?:.* )?(\w+);", top)
     attributes = {name: dict(re.findall(r'(\w+) = "(.*)"', text)) for text, name in declared}
     return {name: attributes[name] for name in re.search(r"module \w+\((.*)\)", top)[1].split(", ")}
+
+
+@pytest.mark.parametrize("word", "module wire logic class extends inside s_until wreal clk".split())
+def test_a_reserved_word_names_no_module(word):
+    assert module_name_for(word) == f"mlp_{word}"
+    for name in (f"{word}2", f"{word}_net", word.upper()):
+        assert module_name_for(name) == name
 
 
 def test_stream_ports_are_in_order_and_annotated():
