@@ -35,7 +35,7 @@ class SweepFolder:
                 draft.write_text(json.dumps(result, indent=1) + "\n", encoding="utf-8")
 
     def write_plot(self, svg: str) -> None:
-        """Each plot leaves an empty file under its digest. Any other plot is a user's, and is kept."""
+        """Each plot leaves an empty file under its digest. Any other is a user's, and is kept."""
         if self.plot.is_file() and not self._place(self.plot.read_bytes()).exists():
             kept = next(p for n in count(1) if not (p := self.path / f"kept-{n}-{PLOT}").exists())
             log.warning(f"May hold edits of yours, so moved to {self.plot.rename(kept)}")
