@@ -44,7 +44,7 @@ def synthesize_files(
 ) -> Synthesis:
     family = family_named(target)
     part = device_named(device or list(family.devices)[-1])
-    if part.family != target:
+    if device and part.family != target:
         raise InputError(f"{device} is not of that family: use --target {part.family}")
     router = family.router if route else None
     if route and not router:
