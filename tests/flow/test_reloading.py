@@ -73,7 +73,7 @@ def test_accumulators_hold_the_most_extreme_weights(tmp_path, sign):
 def test_a_damaged_image_or_another_cores_fails(built, tmp_path):
     new = flow.reload(built, trained(1), tmp_path / "new").folder
     image = np.fromfile(new / "weights.bin", "<u4")
-    for word, cause in ((0, "offset 0x10"), (9, "expected code")):
+    for word, cause in ((0, "design ID"), (9, "expected code")):
         np.where(np.arange(len(image)) == word, ~image, image).tofile(new / "weights.bin")
         with pytest.raises(CheckFailed, match=cause):
             flow.simulate(new, vectors=30)
