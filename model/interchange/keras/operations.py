@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ...activations import Activation
 from ...errors import InputError
 from ..signals import combining
 from ..signals.signal import Signal
-from .layers import activation, axis_of
+from .layers import LAYERS, activation, axis_of
 from .program import Entry
 
 Operand = Signal | Any  # the latter is a number, or lists of numbers
@@ -79,6 +80,11 @@ def _named_activation(name: str, config: Entry, x: Signal) -> Signal:
     return activation(x, {**config, "activation": name})
 
 
+def _gelu(config: Entry, x: Signal) -> Signal:
+    is_approximate = config.get("approximate", config["keras_version"] == 3)
+    return x.activated(Activation("gelu_tanh" if is_approximate else "gelu"))
+
+
 # Each takes its configuration, with the call's keywords, and then the call's arguments.
 OPERATIONS: dict[str, Callable[..., Signal]] = {
     "Add": lambda _, parts: reduce(_add, parts),
@@ -105,5 +111,10 @@ OPERATIONS: dict[str, Callable[..., Signal]] = {
     **dict.fromkeys(("op.mean", "op.reduce_mean"), partial(_reduced, True)),
     **dict.fromkeys(("op.concat", "op.concatenate"), _concatenate),
     "op.getitem": _item,
-    **{f"op.{name}": partial(_named_activation, name) for name in ("relu", "tanh", "sigmoid")},
+    "op.relu": lambda config, x: LAYERS["ReLU"](x, config),
+    "op.gelu": _gelu,
+    **{
+        f"op.{name}": partial(_named_activation, name)
+        for name in "tanh sigmoid softplus softsign silu selu relu6".split()
+    },
 }

@@ -39,7 +39,7 @@ class Step:
         name = str(config.get("name", ""))
         if packages[0] not in _KERAS_PACKAGES:  # it may have a layer's name
             kind = f"{module}.{kind}"
-        elif "ops" in packages or kind in ("TFOpLambda", "SlicingOpLambda"):
+        elif "ops" in packages or _is_operation(entry):
             kind = "op." + config.get("function", kind).split(".")[-1].lower()
         elif kind == "TimeDistributed" and (inner := cls.of(config["layer"])).kind in _ON_EACH_STEP:
             return cls(inner.kind, name, inner.config, parent, kind)
@@ -54,6 +54,13 @@ class Step:
 
     def __str__(self) -> str:
         return f"layer {shown(self.name)} of class {shown(self.kind)}"
+
+
+def _is_operation(entry: Entry) -> bool:
+    """An .h5 file names no modules. There, only the layers of Keras 3 say if they are trainable."""
+    calls, kind = entry.get("inbound_nodes"), entry["class_name"]
+    is_bare = calls and isinstance(calls[0], dict) and "trainable" not in entry["config"]
+    return kind in ("TFOpLambda", "SlicingOpLambda") or (bool(is_bare) and kind not in _MODELS)
 
 
 class Tensor(NamedTuple):

@@ -13,7 +13,7 @@ from ...activations import Floats
 from ...errors import InputError
 from ...network import check_size
 from ..signals.combining import constant_like, expanded, joined
-from ..signals.shapes import ANY_BATCH, Shape, describe, is_open
+from ..signals.shapes import ANY_BATCH, Shape, check_width, describe, is_open
 from ..signals.signal import Signal
 from ..signals.sliding import PAD_MODES, padded
 from .constants import FLOAT_TYPES, INTEGER_LIMITS, read_array, type_name, widened
@@ -103,8 +103,11 @@ def _selected(x: Value, axis: int, places: Floats | range) -> Value:
     places = np.asarray(places)
     if not places.size or places.dtype.kind != "i" or places.min() < -size or places.max() >= size:
         raise InputError(f"it picks nothing, or from outside {describe(x.shape)}: export it again")
-    check_size(prod(x.sample_shape if isinstance(x, Signal) else x.shape) // size * places.size)
-    return x.selected(axis, places) if isinstance(x, Signal) else np.asarray(x.take(places, axis))
+    if isinstance(x, Signal):
+        check_width(x.width // x.sample_shape[axis] * places.size)
+        return x.selected(axis, places)
+    check_size(x.size // size * places.size)
+    return np.asarray(x.take(places, axis))
 
 
 def _gather(node: Node, x: Value, places: Value) -> Value:
@@ -184,7 +187,7 @@ def _tile(_: Node, x: Value, repeats: Value) -> Value:
         raise InputError("it needs one count for each axis: export the model again")
     for axis, count in enumerate(counts):
         if count != 1 and not (count == ANY_BATCH and x.shape[axis] == 1):
-            check_size(count * x.shape[axis])
+            check_width(count * x.shape[axis])
             x = _selected(x, axis, np.tile(np.arange(x.shape[axis]), count))
     return x
 

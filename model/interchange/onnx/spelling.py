@@ -57,6 +57,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "Exp": lambda x: np.exp(x),
     "Log": lambda x: np.log(x),
     "Erf": _erf,
+    "Erfc": lambda x: 1 - _erf(x),  # no operator of ONNX, but tf2onnx writes it for GELU
     "Clip": _clip,
     "Greater": lambda a, b: a > b,
     "GreaterOrEqual": lambda a, b: a >= b,

@@ -75,6 +75,8 @@ def check_schema(node: onnx.NodeProto, opset: int) -> None:
         return
     if not node.input or not node.input[0]:
         raise InputError("it has no input: export the model again")
+    if node.op_type == "Erfc":  # it has no definition, and is read only as a part of GELU
+        return
     context = onnx.checker.C.CheckerContext()
     context.ir_version = onnx.IR_VERSION
     context.opset_imports = {"": opset, "ai.onnx.ml": 1, **dict.fromkeys(QONNX_DOMAINS, 1)}

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...activations import LINEAR, Activation, Floats
 from ...formats import Codes
-from ...network import check_size
 from .graph import DELAY, NOTHING, Block, Graph, Node, Term, delayed, sources_of
+from .shapes import check_width
 
 _MOST_TERMS = 8
 _WIDEST_DIAGONAL = 32  # up to this, adding values in a dense layer is cheaper than one more layer
@@ -102,7 +102,7 @@ class Affine:
         """The vector as it was each of these counts of steps ago, side by side."""
         if not np.any(steps):
             return self.taken(np.tile(np.arange(len(self)), len(steps)))
-        check_size(len(steps) * len(self))
+        check_width(len(steps) * len(self))
         (weights, (sources,)), offset = self.selection.terms[0], self.selection.offset
         sources = delayed(sources, np.array(steps)[:, None]).ravel()
         term = Term(np.tile(weights, len(steps)), (sources,))
@@ -211,7 +211,7 @@ def beside(parts: Sequence[Affine]) -> Affine:
     """One vector from several."""
     if len(parts) == 1:
         return parts[0]
-    check_size(sum(map(len, parts)))
+    check_width(sum(map(len, parts)))
     graph = parts[0].graph
     if any(part.block for part in parts) and not any(part.has_products for part in parts):
         sources = np.concatenate([part.sources for part in parts])

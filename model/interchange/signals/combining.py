@@ -8,11 +8,11 @@ import numpy as np
 
 from ...activations import RELU, Floats
 from ...errors import InputError
-from ...network import Layer, check_size
+from ...network import Layer
 from ...prequantized import FLOAT_CURE
 from .affine import Affine, beside
 from .graph import Block
-from .shapes import Shape, describe
+from .shapes import Shape, check_width, describe
 from .signal import Signal
 
 
@@ -92,7 +92,7 @@ def expanded(x: Signal, shape: Shape) -> Signal:
         return x
     x.require_no_ending()
     wide = replace(x, shape=shape)
-    check_size(wide.width)
+    check_width(wide.width)
     places = np.broadcast_to(x.places, wide.sample_shape).ravel()
     return replace(wide, values=x.holding(x.values.selection).values.taken(places))
 
@@ -103,7 +103,7 @@ def constant_like(x: Signal, values: Floats, axis: int) -> Signal:
         raise InputError(f"it cannot join {describe(x.shape)} and {describe(values.shape)}")
     x = x.unstepped("it adds steps of its own") if axis == x.step_axis else x
     x = replace(x, shape=(*x.shape[:axis], values.shape[axis], *x.shape[axis + 1 :]))
-    check_size(x.width)
+    check_width(x.width)
     x = replace(x, values=Affine(x.graph, np.zeros(x.width)))
     return x.shifted(values)
 

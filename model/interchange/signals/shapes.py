@@ -3,12 +3,20 @@
 from collections.abc import Sequence
 from math import prod
 
+from ...errors import InputError
 from ...wiring import MAX_STEPS
 
 Shape = tuple[int, ...]
 
 # These stand in for open sizes. As large primes, they are no products of other sizes.
 ANY_BATCH, ANY_STEPS = 100_000_007, 10_000_019
+MAX_WIDTH = 1 << 22
+
+
+def check_width(values: int) -> None:
+    """Before anything repeats values, which takes a file only a few bytes."""
+    if values > MAX_WIDTH:
+        raise InputError(f"{values:,} values in one tensor are past the limit of {MAX_WIDTH:,}")
 
 
 def is_open(size: int) -> bool:

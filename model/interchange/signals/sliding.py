@@ -11,6 +11,7 @@ from ...wiring import MAX_STEPS
 from .affine import Affine, beside
 from .combining import greatest, summed
 from .graph import DELAY
+from .shapes import check_width
 from .signal import Quantized, Signal
 
 PAD_MODES = ("constant", "edge", "reflect", "wrap")  # as numpy and ONNX name them
@@ -64,7 +65,7 @@ def padded(
             shape = (*x.shape[:axis], before + x.shape[axis] + after, *x.shape[axis + 1 :])
             return replace(quiet, shape=shape, ahead=x.ahead + after)
         x = x.unstepped("it pads with other values than the zeros before the first step")
-    check_size(x.width // x.shape[axis] * (before + x.shape[axis] + after))
+    check_width(x.width // x.shape[axis] * (before + x.shape[axis] + after))
     x = x.holding(x.values.selection)
     widths = [(before, after) if each == axis else (0, 0) for each in range(len(x.shape))]
     filler = {"constant_values": x.width} if mode == "constant" else {}
@@ -99,7 +100,7 @@ def _windows(x: Signal, axis: int, window: Window, mode: str = "constant") -> Si
         order = np.arange(len(x.values)).reshape(window.size, -1).T.ravel()
         shape = (*x.shape[:axis], length, *x.shape[axis + 1 :], window.size)
         return replace(x, shape=shape, values=x.values.taken(order))
-    check_size(x.width // window.stride * window.size)
+    check_width(x.width // window.stride * window.size)
     x = x.holding(x.values.selection) if length > 1 else x
     return x.selected(axis, np.arange(0, length, window.stride)[:, None] + taps).moved(axis + 1, -1)
 

@@ -159,6 +159,12 @@ def test_clipping_adds_no_layer(read, steps, activation):
     assert read(model).predict(x) == close(run(model, x))
 
 
+def test_gelu_with_the_erfc_of_tf2onnx(read):
+    steps = [("Mul", number(-(0.5**0.5))), ("Erfc",), ("Mul", "t1", HERE), ("Mul", number(0.5))]
+    (layer,) = read(chain([1, 4], DENSE, *steps)).layers
+    assert layer.activation.name == "gelu" and layer.weights == close(DENSE[1])
+
+
 def test_old_opsets_give_lists_and_limits_as_attributes(read):
     steps = [("Unsqueeze", {"axes": [1]}), ("Squeeze", {"axes": [1]}), DENSE]
     steps += [("Clip", {"min": -0.3}), ("Slice", {"starts": [1], "ends": [9], "axes": [1]})]
@@ -283,6 +289,8 @@ def test_generated_graphs_are_matched_or_refused(read, steps, batch, opset):
         (chain([1, 4], ("Identity",)), "no dense layer"),
         (chain([1, 4], ("MatMul", numbers(4, 3) * np.nan)), "NaN"),
         (chain([1, 4], ("MatMul", np.ones((4, 3), np.complex64))), "COMPLEX64"),
+        (chain([1, 1], ("Expand", ints(1, 4 * 10**7)), ("Relu",)), "in one tensor are past"),
+        (chain([1, 4], ("Tile", ints(1, 10**7)), ("Relu",)), "in one tensor are past"),
         (chain([1, 10**6], ("Relu",)), "past the limit"),
         (chain(["N", 40_000_000], ("Mul", numbers())), "past the limit"),
         (chain([1, 10**12], ("Mul", numbers())), "past the limit"),
