@@ -59,6 +59,17 @@ def test_each_spelling_becomes_one_activation(exporter):
     assert network.wiring.is_chain and network.ending == "log_softmax"
 
 
+@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("name", ["branches", "temporal", "gru_cell", "lstm_cells", "lstm_ports"])
+def test_the_wiring_does_not_depend_on_the_weights(read, name, value):
+    model = onnx.load(FIXTURES / f"{name}_dynamo.onnx")
+    trained = read(model)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims:
+            tensor.raw_data = np.full(tensor.dims, value, np.float32).tobytes()
+    assert read(model).wiring == trained.wiring
+
+
 def exported(kind, y, scaler=None, x=X, **options):
     skl2onnx = pytest.importorskip("skl2onnx")
     from sklearn import neural_network, pipeline, preprocessing
