@@ -58,7 +58,7 @@ def build(
         log.info(f"Quantising a {network.wiring} network")
         result = fit_options(network, dataset, options)
 
-        log.info("Writing Verilog")
+        log.info("Writing Verilog (the first time on a machine takes 30 s more)")
         design = design_for(result.fixed, top, options)
         source, device = f"rtl/{top}.v", options.part
         staging.write(source, design.verilog())

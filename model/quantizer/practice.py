@@ -8,7 +8,7 @@ import numpy as np
 from ..accuracy import judged
 from ..activations import Floats
 from ..fixed import FixedNetwork
-from ..layers import Elementwise
+from ..layers import Elementwise, Layer
 from ..network import Network
 from ..traversal import answer_count
 from .promise.calibration import Calibration, settled_power
@@ -106,11 +106,7 @@ def layer_moments(network: Network, practice: Practice, with_covariance: bool) -
     moments, operands = [], network.forward(practice.rows).operands
     for layer, taps, values in zip(network.layers, network.wiring.reads, operands, strict=True):
         covariance = None
-        if (
-            with_covariance
-            and values.shape[1] <= _MOST_INPUTS
-            and not isinstance(layer, Elementwise)
-        ):
+        if with_covariance and values.shape[1] <= _MOST_INPUTS and _may_compensate(layer):
             covariance = practice.covariance(values)
             own = np.diag(covariance)
             # A silent neuron may wake, so it is no place to leave errors.
@@ -119,3 +115,10 @@ def layer_moments(network: Network, practice: Practice, with_covariance: bool) -
             covariance = covariance + np.diag(_DAMPING * own + floor)
         moments.append(Moments(practice.mean(values), covariance))
     return moments
+
+
+def _may_compensate(layer: Layer) -> bool:
+    """A convolution's weights must round alike wherever they recur, to be stored once."""
+    weights = layer.weights[layer.weights != 0]
+    recur = 2 * len(np.unique(weights)) <= len(weights) < layer.weights.size / 2
+    return not (recur or isinstance(layer, Elementwise))

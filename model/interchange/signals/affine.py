@@ -89,6 +89,11 @@ class Affine:
             block, terms = _as_block([self]), ()
         if not (len(block.sources) if block else terms):
             block, terms = None, Affine(self.graph, self.offset).selection.terms
+        if block and not self.terms and not block.links.all():
+            # Neurons that read alike stand together, as a core skips only whole blocks of zeros.
+            order = np.lexsort((-block.links[::-1].argmax(axis=0), block.links.argmax(axis=0)))
+            numbers = self.graph.add(self.offset[order], block.taken(order), (), activation)
+            return Affine.of(self.graph, numbers[np.argsort(order)])
         return Affine.of(self.graph, self.graph.add(self.offset, block, terms, activation))
 
     def taken(self, places: Codes) -> "Affine":

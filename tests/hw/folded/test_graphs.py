@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from graphs import KINDS, Builder, autoencoder_score, random_fixed_graph, recurrent
 from neurofab.hw import Design, plan_folded, plan_for_interval, plan_for_latency
 from neurofab.hw.cost.estimate import estimate
 from neurofab.hw.folded.program import Program
-from neurofab.model import CheckFailed, Network, quantize
+from neurofab.model import CheckFailed, Network, load, quantize
 from support import random_network, random_rows, verify_plan
 
 
@@ -57,6 +58,22 @@ def test_blocks_of_zeros_cost_neither_cycles_nor_memory(tmp_path):
     before, after = (plan_folded(quantized(each), 8) for each in (dense, pruned))
     assert verify_plan(after, tmp_path, 12).latency_cycles < before.timing.latency / 4
     assert estimate(after).memory_bits < estimate(before).memory_bits / 4
+
+
+def test_a_convolution_stores_its_weights_once_and_wastes_few_steps(tmp_path):
+    graph = """<ir_version: 8, opset_import: ["" : 17]> net (float[1, 4, 48] x) => (float[1, 4] y) {
+        a = Conv(x, first)  b = Relu(a)  c = Conv<pads = [1, 1]>(b, second)  d = Relu(c)
+        y = ReduceMean<axes = [2], keepdims = 0>(d) }"""
+    model, rng = onnx.parser.parse_model(graph), np.random.default_rng(0)
+    for name, shape in (("first", (8, 4, 5)), ("second", (4, 8, 3))):
+        kernel = rng.normal(0, 0.3, shape).astype(np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(kernel, name))
+    onnx.save(model, tmp_path / "net.onnx")
+    network = load(tmp_path / "net.onnx")
+    plan = plan_folded(quantize(network, random_rows(500, 192), sqnr=30), 4)
+    assert plan.timing.interval < 1.2 * network.macs / 4
+    assert plan.arrays[0].weight_depth < plan.timing.interval / 8
+    verify_plan(plan, tmp_path, 12)
 
 
 def test_a_chain_needs_a_few_instructions_for_each_layer():
