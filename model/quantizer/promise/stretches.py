@@ -42,7 +42,7 @@ class Stretching:
         rests = not np.ptp(single_steps(rows), axis=0).any()
         if network.wiring.loops and (rests or _has_deaf_output(network, _cut(rows, steps, 1))):
             warm_up = 0  # an output's whole signal is in it
-        return cls(steps, warm_up if warm_up < steps * 3 // 4 else steps // 2, searched)
+        return cls(steps, warm_up if warm_up < steps * 3 // 4 else 0, searched)
 
     def shape(self, answers: int) -> Shape:
         """Of rows that give about so many answers."""
