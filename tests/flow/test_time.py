@@ -10,7 +10,7 @@ import pytest
 from graphs import autoencoder_score, recurrent
 from neurofab import flow
 from neurofab.cli import main
-from neurofab.model import CheckFailed, InputError, sqnr_db
+from neurofab.model import CheckFailed, InputError, Layer, sqnr_db
 from support import ROOT, random_network, random_rows
 
 
@@ -87,7 +87,7 @@ def test_a_core_with_state_takes_a_retrained_model(tmp_path, make, options):
     built = flow.build(first, rows, tmp_path / "old", reloadable=True, simulate=False, **options)
     layers = [
         replace(x, weights=x.weights * rng.uniform(0.8, 1.2, x.weights.shape))
-        if not x.factors.any()
+        if type(x) is Layer
         else x
         for x in first.layers
     ]
