@@ -22,7 +22,7 @@ from neurofab.flow.options import BuildOptions
 from neurofab.model import Elementwise, Layer, Network, Tap, Wiring, compare, load, sqnr_db
 from neurofab.model.data import Dataset
 from neurofab.model.training.gradients import Parameters
-from neurofab.model.training.trainer import Recipe, _adam, loss_and_gradient
+from neurofab.model.training.trainer import Recipe, adam, loss_and_gradient
 
 INPUTS, TARGET_DB, MARKER = 8, 40, -9999
 COUNTS, ARCHS = (30, 150, 5000), ("folded", "unrolled")
@@ -215,7 +215,7 @@ def trained_lstm(rng, cells, rounds=400):
     wiring = Wiring([1, *(len(each.bias) for each in layers)], reads)
     parameters, (x, y) = Parameters(Network(layers, wiring=wiring)), compressed(rng, 60_000)
     is_free = [[not isinstance(a, Elementwise)] * (a.weights.size + a.bias.size) for a in layers]
-    is_free, steps = np.concatenate(is_free), _adam(parameters, Recipe(rounds, eta=0.01), rows=1)
+    is_free, steps = np.concatenate(is_free), adam(parameters, Recipe(rounds, eta=0.01), rows=1)
     for _ in range(rounds):
         places = rng.integers(len(x) - 120, size=16) + np.arange(120)[:, None]
         loss_and_gradient(parameters, x[places.T], y[places.ravel()], "squared")

@@ -95,7 +95,7 @@ def fit_network(
         if targets.min() < 0 or targets.max() > 1 or not sums_to_one:
             raise InputError("cross-entropy needs labels or probabilities: use --loss squared")
     parameters = Parameters(network)
-    steps = (_adam if recipe.optimizer == "adam" else _momentum)(parameters, recipe, len(x))
+    steps = (adam if recipe.optimizer == "adam" else momentum)(parameters, recipe, len(x))
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         for number in progress_bar(range(1, recipe.passes + 1), "training"):
@@ -115,7 +115,7 @@ def fit_network(
     return parameters.network
 
 
-def _momentum(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
+def momentum(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
     """Takes a step each time it is advanced: alpha * the change before - eta * gradient."""
     change = np.zeros_like(parameters.values)
     while True:
@@ -125,7 +125,7 @@ def _momentum(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[Non
         yield
 
 
-def _adam(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
+def adam(parameters: Parameters, recipe: Recipe, rows: int) -> Iterator[None]:
     """Kingma and Ba's method with its usual constants, and decoupled weight decay."""
     mean, square = np.zeros((2, len(parameters.values)))
     batches = ((n, start) for n in range(recipe.passes) for start in range(0, rows, recipe.batch))
