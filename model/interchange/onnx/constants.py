@@ -1,5 +1,6 @@
 """The constant tensors of an ONNX file, as arrays."""
 
+from collections.abc import Iterable
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,10 @@ def type_name(code: int) -> str:
 
 
 def read_constants(
-    graph: onnx.GraphProto, nodes: list[onnx.NodeProto], folder: Path
+    graph: onnx.GraphProto, nodes: list[onnx.NodeProto], folder: Path, also: Iterable[str] = ()
 ) -> dict[str, Floats]:
-    """The initializers and Constant nodes that `nodes` use, with floats as float64."""
-    used = {name for node in nodes for name in node.input}
+    """The initializers and Constant nodes that `nodes` use or `also` names, with floats as float64."""
+    used = {name for node in nodes for name in node.input}.union(also)
     tensors = {each.name: each for each in graph.initializer if each.name in used}
     for node in nodes:
         if node.op_type == "Constant":

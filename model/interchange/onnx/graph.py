@@ -1,6 +1,7 @@
 """An ONNX file as a network: the graph is checked, and then followed from its inputs."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from ...errors import InputError
 from ...files.reading import shown
-from ...network import Network
+from ...network import Network, check_size
 from ...wiring import MAX_STEPS
 from ..class_names import check_classes
 from ..signals.ports import Model, Port
@@ -17,15 +18,23 @@ from ..signals.reading import read_network
 from ..signals.shapes import ANY_BATCH, describe
 from .constants import FLOAT_TYPES, INTEGER_LIMITS, read_classes, read_constants, type_name
 from .labels import outputs_without_labels
+from .loops import with_loops_parsed
 from .node import MAX_RANK
 from .rolling import with_steps_rolled
-from .sequences import RECURRENT, SEQUENCE_RULES, state_pairs
-from .spelling import POINTWISE, Curve, spelled_out
-from .support import STANDARD_DOMAINS, check_no_attention, check_operators, check_schema
-from .walk import Walk, node_error
+from .sequences import LOOP, RECURRENT, SEQUENCE_RULES, state_pairs
+from .support import (
+    MAX_NODES,
+    STANDARD_DOMAINS,
+    bodies,
+    check_names,
+    check_nodes,
+    needed_nodes,
+    node_error,
+)
+from .walk import Budget, Walk
 
 MIN_OPSET = 6
-MAX_NODES, MAX_PORTS = 10_000, 256
+MAX_PORTS = 256
 # This keeps the work in proportion to the numbers that a file really stores.
 _WIDTH_WITHOUT_WEIGHTS = 1024
 _DAMAGED = "cut off, or not an ONNX model: export or copy it again"
@@ -37,20 +46,15 @@ def read_onnx(path: Path, stream: bool = False) -> Network:
     except (DecodeError, UnicodeDecodeError):
         raise InputError(_DAMAGED) from None
     graph, opset = model.graph, _opset(model)
-    if len(graph.node) > MAX_NODES:
-        raise InputError(f"{len(graph.node):,} nodes are past the limit of {MAX_NODES:,}")
+    count = len(graph.node) + sum(_size(body) for node in graph.node for body in bodies(node))
+    if count > MAX_NODES:
+        raise InputError(f"{count:,} nodes are past the limit of {MAX_NODES:,}")
     outputs, class_tables = outputs_without_labels(graph)
-    _check_names(graph)
+    check_names(graph)
     stored = {each.name for each in graph.initializer}
     sources = [each for each in graph.input if each.name not in stored]
-    nodes = _needed_nodes(list(graph.node), outputs, {})
-    check_no_attention(nodes, [each.name for each in sources])
-    check_operators(nodes, also=POINTWISE)
-    for position, node in enumerate(nodes):
-        try:
-            check_schema(node, opset)
-        except InputError as error:
-            raise node_error(position, node, error) from None
+    nodes, loops = with_loops_parsed(needed_nodes(graph.node, outputs), outputs, opset)
+    check_nodes(nodes, opset, [each.name for each in sources])
     inputs = list(map(_port, sources))
     if not 0 < len(inputs) <= MAX_PORTS or len(outputs) > MAX_PORTS:
         raise InputError(
@@ -62,18 +66,27 @@ def read_onnx(path: Path, stream: bool = False) -> Network:
         constants = read_constants(graph, nodes, path.parent)
         with suppress(UnicodeDecodeError):  # a name that is no text cannot go into a new node
             nodes = with_steps_rolled(nodes, constants)
-        curves = spelled_out(nodes, constants)
-        nodes = _needed_nodes(nodes, outputs, curves)
-        check_operators([node for node in nodes if node.output[0] not in curves])
-        names, operators = [port.name for port in inputs], {node.op_type for node in nodes}
-        free_width = MAX_STEPS if operators & set(SEQUENCE_RULES) else _WIDTH_WITHOUT_WEIGHTS
+        names = [port.name for port in inputs]
+        walk, rules = Walk.planned(nodes, opset, constants, names, outputs), {}
+        values = sum(each.size for each in constants.values())
+        for position, node in enumerate(walk.nodes):
+            if node.op_type == LOOP:
+                try:
+                    body = loops[node.output[0]].body(opset, constants, path.parent)
+                except InputError as error:
+                    raise node_error(position, node, error) from None
+                rules[node.output[0]] = body
+                values += sum(each.size for each in body.walk.constants.values())
+                check_size(values)
+        walk, operators = replace(walk, loops=rules), {node.op_type for node in walk.nodes}
+        free_width = MAX_STEPS if operators & {LOOP, *SEQUENCE_RULES} else _WIDTH_WITHOUT_WEIGHTS
         found = Model(
             inputs,
             outputs,
-            Walk(nodes, opset, constants, curves, names, outputs).follow,
-            widest=max(sum(each.size for each in constants.values()), free_width),
-            is_recurrent=not operators.isdisjoint(RECURRENT),
-            states=state_pairs(nodes, names, outputs),
+            lambda signals: walk.follow(signals, Budget.of_file(values)),
+            widest=max(values, free_width),
+            is_recurrent=not operators.isdisjoint([LOOP, *RECURRENT]),
+            states=state_pairs(walk.nodes, names, outputs),
         )
         return read_network(found, stream)
 
@@ -89,24 +102,9 @@ def _opset(model: onnx.ModelProto) -> int:
     return opset
 
 
-def _check_names(graph: onnx.GraphProto) -> None:
-    made = [name for node in graph.node for name in node.output if name]
-    given = {each.name for each in (*graph.input, *graph.initializer)}
-    if len(set(made) - given) < len(made):
-        raise InputError("two tensors have the same name: export the model again")
-
-
-def _needed_nodes(
-    nodes: list[onnx.NodeProto], outputs: list[str], curves: dict[str, Curve]
-) -> list[onnx.NodeProto]:
-    """The nodes that the outputs depend on. ONNX stores them in an order fit to run."""
-    needed, kept = set(outputs), []
-    for node in reversed(nodes):
-        if needed.intersection(filter(None, node.output)):
-            curve = curves.get(node.output[0])
-            needed.update([curve.source] if curve else node.input)
-            kept.append(node)
-    return kept[::-1]
+def _size(body: onnx.GraphProto) -> int:
+    """Each input and output of a body takes as much work as a node."""
+    return len(body.node) + len(body.input) + len(body.output)
 
 
 def _port(source: onnx.ValueInfoProto) -> Port:

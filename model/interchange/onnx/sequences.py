@@ -23,7 +23,11 @@ _DEFAULT_FUNCTIONS = {
     "GRU": [b"Sigmoid", b"Tanh"],
     "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"],
 }
-RECURRENT = tuple(_DEFAULT_FUNCTIONS)
+RECURRENT, LOOP = tuple(_DEFAULT_FUNCTIONS), "Loop"
+BACKWARDS = (
+    "bidirectional and reversed layers are not supported, as they need the later steps first: "
+    "train a layer that runs forwards"
+)
 _MOVE_ONLY = "Identity Cast Slice Split Gather Concat Squeeze Unsqueeze Reshape Transpose".split()
 
 
@@ -113,10 +117,7 @@ def _hard_sigmoid(alpha: float, beta: float, x: Signal) -> Signal:
 
 def _cell(operator: str, node: Node, w: Floats, r: Floats, b: Floats | None) -> Cell:
     if node.take("direction", b"forward") != b"forward":
-        raise InputError(
-            "bidirectional and reversed layers are not supported, as they need the later steps "
-            "first: train a layer that runs forwards"
-        )
+        raise InputError(BACKWARDS)
     node.ignore("hidden_size", "output_sequence")
     b = np.zeros((1, 2 * prod(w.shape[:2]))) if b is None else b
     if (w.ndim, r.ndim, b.ndim, len(w), len(r), len(b), b.size % 2) != (3, 3, 2, 1, 1, 1, 0):
@@ -158,6 +159,9 @@ def state_pairs(nodes: list[onnx.NodeProto], inputs: list[str], outputs: list[st
     for node in nodes:
         if node.op_type in RECURRENT:
             for start, end in zip(node.input[5:7], node.output[1:], strict=False):
+                ends[end] = starts.get(start, set())
+        elif node.op_type == LOOP:  # as `with_loops_parsed` leaves it
+            for start, end in zip(node.input[: node.attribute[0].i], node.output, strict=False):
                 ends[end] = starts.get(start, set())
         elif node.op_type in _MOVE_ONLY:
             for found in (starts, ends):

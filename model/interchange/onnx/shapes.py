@@ -139,6 +139,7 @@ def _split(node: Node, x: Value, split: Value | None = None) -> list[Value]:
     if sizes and (sum(sizes) != len(whole) or min(sizes) < 0 or len(sizes) != node.outputs):
         raise InputError(f"its parts do not make up {describe(x.shape)}: export the model again")
     sizes = sizes or [-(-len(whole) // node.outputs)] * node.outputs
+    sizes = sizes if sizes[-1] else sizes[:-1]  # Keras 2's GRU leaves an empty part unread
     ends = accumulate(sizes)
     return [_selected(x, axis, whole[end - n : end]) for n, end in zip(sizes, ends, strict=True)]
 

@@ -1,24 +1,29 @@
 """Whether a graph's nodes can be read at all and, where not, what to do instead."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 
 import onnx
 
 from ...errors import InputError
 from ...files.reading import shown
 from ...prequantized import FLOAT_CURE
+from ..signals.ports import LocatedError
 from .operators import RULES
 from .quantizers import QONNX_DOMAINS
-from .sequences import RECURRENT
+from .sequences import BACKWARDS, LOOP, RECURRENT
+from .spelling import POINTWISE, Curve
 
+MAX_NODES = 10_000
 STANDARD_DOMAINS = ("", "ai.onnx")
 _ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
 _CURES = {
     r".*Attention.*": _ATTENTION,
     r"ConvTranspose": "a transposed convolution is not supported: train with Dense or Conv1D",
-    r"Loop|Scan|If": (
-        "loops and conditions are not read: export LSTM, GRU or RNN operators, "
+    r"ReverseSequence": BACKWARDS,
+    r"Equal|Not": "masking and other comparisons are not supported: train without a mask",
+    r"Scan|If": (
+        "scans and conditions are not read: export LSTM, GRU or RNN operators, "
         "or give the Keras file itself"
     ),
     r"(Layer|Instance|Group|RMS|Lp)Normalization|.*Normalizer": (
@@ -38,10 +43,53 @@ def operator_of(node: onnx.NodeProto) -> str:
     return f"{'qonnx' if node.domain in QONNX_DOMAINS else node.domain}.{node.op_type}"
 
 
+def node_error(position: int, node: onnx.NodeProto, cause: object) -> LocatedError:
+    name = shown(str(node.name or next(filter(None, node.output))))
+    return LocatedError(f"{node.op_type} node {name}: {cause}", position)
+
+
+def needed_nodes(
+    nodes: Iterable[onnx.NodeProto], outputs: list[str], curves: Mapping[str, Curve] | None = None
+) -> list[onnx.NodeProto]:
+    """The nodes that the outputs depend on. ONNX stores them in an order fit to run."""
+    needed, kept = set(outputs), []
+    for node in reversed(list(nodes)):
+        if needed.intersection(filter(None, node.output)):
+            curve = curves and curves.get(node.output[0])
+            needed.update([curve.source] if curve else node.input)
+            for body in bodies(node):
+                needed.update(name for each in body.node for name in each.input)
+                needed.update(each.name for each in body.output)
+            kept.append(node)
+    return kept[::-1]
+
+
+def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [each.g for each in node.attribute if each.HasField("g")]
+
+
+def check_names(graph: onnx.GraphProto) -> None:
+    made = [name for node in graph.node for name in node.output if name]
+    given = {each.name for each in (*graph.input, *graph.initializer)}
+    if len(set(made) - given) < len(made):
+        raise InputError("two tensors have the same name: export the model again")
+
+
+def check_nodes(nodes: list[onnx.NodeProto], opset: int, inputs: list[str]) -> None:
+    """All that can be told before the constants are read."""
+    _check_no_attention(nodes, inputs)
+    check_operators(nodes, also=POINTWISE)
+    for position, node in enumerate(nodes):
+        try:
+            _check_schema(node, opset)
+        except InputError as error:
+            raise node_error(position, node, error) from None
+
+
 def check_operators(nodes: list[onnx.NodeProto], also: Container[str] = ()) -> None:
     """Name all unsupported operators at once, with the cure for the gravest."""
     operators = dict.fromkeys(map(operator_of, nodes))
-    unknown = [x for x in operators if not (x in RULES or x in also or x == "Constant")][:8]
+    unknown = [x for x in operators if not (x in RULES or x in also or x in ("Constant", LOOP))][:8]
     if not unknown:
         return
     cures = (
@@ -57,7 +105,7 @@ def check_operators(nodes: list[onnx.NodeProto], also: Container[str] = ()) -> N
     )
 
 
-def check_no_attention(nodes: list[onnx.NodeProto], inputs: list[str]) -> None:
+def _check_no_attention(nodes: list[onnx.NodeProto], inputs: list[str]) -> None:
     """It is known by a matrix product of two results, long before which a reading would fail."""
     results = set(inputs)
     for node in nodes:
@@ -67,11 +115,13 @@ def check_no_attention(nodes: list[onnx.NodeProto], inputs: list[str]) -> None:
             results.update(node.output)
 
 
-def check_schema(node: onnx.NodeProto, opset: int) -> None:
+def _check_schema(node: onnx.NodeProto, opset: int) -> None:
     """Hold a node to ONNX's own definition of its operands and attributes."""
     if node.domain in STANDARD_DOMAINS:
         node.domain = ""
     if node.op_type == "Constant":  # the checker would look for its data in another folder
+        return
+    if node.op_type == LOOP:  # it was checked as it was parsed
         return
     if not node.input or not node.input[0]:
         raise InputError("it has no input: export the model again")

@@ -1,8 +1,8 @@
 """Following a graph's nodes from its inputs to its outputs."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ import onnx
 from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shown
-from ..signals.ports import LocatedError
 from ..signals.shapes import Shape, same_axis
 from ..signals.signal import Quantized, Signal
 from .node import Node, Value
 from .operators import ARITHMETIC_RULES, RULES, curve_of
+from .sequences import LOOP
 from .shapes import reshaped, target_shape
-from .spelling import POINTWISE, Curve
-from .support import operator_of
+from .spelling import POINTWISE, Curve, spelled_out
+from .support import MAX_NODES, check_operators, needed_nodes, node_error, operator_of
 
 # These keep the work in proportion to the numbers that a file really stores.
 _FREE_VALUES, _USES_OF_A_VALUE = 1 << 20, 20
@@ -38,9 +38,31 @@ class _Rows(NamedTuple):
         return prod(self.signal.shape[:-1]), self.signal.shape[-1]
 
 
-def node_error(position: int, node: onnx.NodeProto, cause: object) -> LocatedError:
-    name = shown(str(node.name or next(filter(None, node.output))))
-    return LocatedError(f"{node.op_type} node {name}: {cause}", position)
+@dataclass
+class Budget:
+    """What one reading may still use up, the bodies of its loops included."""
+
+    values: int  # of constants
+    nodes: int = 2 * MAX_NODES
+
+    @classmethod
+    def of_file(cls, stored: int) -> "Budget":
+        return cls(_FREE_VALUES + _USES_OF_A_VALUE * stored)
+
+    def spend(self, values: int) -> None:
+        self.values, self.nodes = self.values - values, self.nodes - 1
+        if self.values < 0:
+            raise InputError(
+                "the constants grow past the limit for a file of this size: "
+                "export the model with constant folding"
+            )
+        if self.nodes < 0:
+            raise InputError(
+                f"the unrolled loops are past the limit of {2 * MAX_NODES:,} nodes: use fewer steps"
+            )
+
+
+LoopRule = Callable[[Sequence[Value | None], Budget], Sequence[Value]]
 
 
 @dataclass(frozen=True)
@@ -51,8 +73,25 @@ class Walk:
     curves: dict[str, Curve]
     inputs: list[str]
     outputs: list[str]
+    loops: Mapping[str, LoopRule] = field(default_factory=dict)  # by their first outputs
+    is_body: bool = False  # of a loop
 
-    def follow(self, signals: list[Signal]) -> list[Signal]:
+    @classmethod
+    def planned(
+        cls,
+        nodes: list[onnx.NodeProto],
+        opset: int,
+        constants: dict[str, Floats],
+        inputs: list[str],
+        outputs: list[str],
+    ) -> "Walk":
+        """With each activation that is spelled out as one step."""
+        curves = spelled_out(nodes, constants)
+        nodes = needed_nodes(nodes, outputs, curves)
+        check_operators([node for node in nodes if node.output[0] not in curves])
+        return cls(nodes, opset, constants, curves, inputs, outputs)
+
+    def follow(self, signals: Sequence[Value], budget: Budget) -> list[Signal]:
         """The outputs. A result is dropped once no later node takes it."""
         values: dict[str, Value | _Rows] = {**self.constants}
         values.update(zip(self.inputs, signals, strict=True))
@@ -60,19 +99,13 @@ class Walk:
         readers = Counter(self.outputs)
         for node in self.nodes:
             readers.update(() if node.op_type in _READ_A_PART else set(self._operands(node)))
-        budget = _FREE_VALUES + _USES_OF_A_VALUE * _constant_values(values.values())
         for position, node in enumerate(self.nodes):
             if node.op_type == "Constant":
                 continue
             try:
                 operands = [_value(values, x) if x else None for x in self._operands(node)]
-                results = self._results(node, operands)
-                budget -= _constant_values(operands) + _constant_values(results)
-                if budget < 0:
-                    raise InputError(
-                        "the constants grow past the limit for a file of this size: "
-                        "export the model with constant folding"
-                    )
+                results = self._results(node, operands, budget)
+                budget.spend(_constant_values(operands) + _constant_values(results))
                 for name, x in zip(node.output, results, strict=False):
                     values[name] = x.shared() if isinstance(x, Signal) and readers[name] > 1 else x
             except ValueError as error:
@@ -87,11 +120,12 @@ class Walk:
         return [curve.source] if curve else list(node.input)
 
     def _results(
-        self, proto: onnx.NodeProto, operands: list[Value | _Rows | None]
+        self, proto: onnx.NodeProto, operands: list[Value | _Rows | None], budget: Budget
     ) -> list[Value | _Rows]:
         operator, first, curve = operator_of(proto), operands[0], self.curves.get(proto.output[0])
         attributes = {a.name: onnx.helper.get_attribute_value(a) for a in proto.attribute}
-        node = Node(self.opset, attributes, len(proto.output), proto is self.nodes[-1])
+        is_last = proto is self.nodes[-1] and not self.is_body
+        node = Node(self.opset, attributes, len(proto.output), is_last)
         plain = [x.signal if isinstance(x, _Rows) else x for x in operands]
         if operator in ARITHMETIC_RULES and any(isinstance(x, Signal) and x.whole for x in plain):
             raise InputError("it computes in integers: cast the model's input to float first")
@@ -106,6 +140,8 @@ class Walk:
                 return [reshaped(x, shape)]
         if any(isinstance(x, _Rows) for x in operands):
             return [_on_rows(operator, node, operands, curve)]
+        if operator == LOOP:
+            return list(self.loops[proto.output[0]](plain, budget))
         if curve and plain[0] is not None:
             return [curve_of(curve, plain[0])]
         return list(_applied(operator, node, plain))

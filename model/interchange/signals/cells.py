@@ -106,27 +106,52 @@ class Lstm(Cell):
 def recurred(
     cell: Cell, x: Signal, axis: int, starts: Sequence[Start]
 ) -> tuple[Signal, list[Signal]]:
-    """h at each step, and the states after the last, which lack the time axis.
+    """h at each step, and the states after the last, as `repeated` gives them."""
+
+    def step(now: Signal, states: Sequence[Signal]) -> list[Signal]:
+        states = cell.step(now, states)
+        return [*states, states[0]]
+
+    repetition = Repetition(step, [cell.size] * len(starts), cell.layers, len(cell.kernel))
+    (sequence,), states = repeated(repetition, x, axis, starts)
+    return sequence, states
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """Any cell. Its step takes signals of one axis, and gives the next states, then its outputs."""
+
+    step: Callable[[Signal, Sequence[Signal]], list[Signal]]
+    sizes: Sequence[int]  # of the states
+    layers: int = 1  # at least
+    inputs: int | None = None  # None: the step checks them
+
+
+def repeated(
+    cell: Repetition, x: Signal, axis: int, starts: Sequence[Start]
+) -> tuple[list[Signal], list[Signal]]:
+    """The cell's outputs at each step, and the states after the last, which lack the time axis.
 
     `x` has three axes. The steps are along `axis`, and each step's inputs along the last.
     """
     x = x.along(axis)
     if x.roundings or x.trained:
         raise InputError(f"a quantised model must be one chain of layers: {FLOAT_CURE}")
-    if x.shape[-1] != len(cell.kernel) or (x.shape[1 - axis] > 1 and x.batch_axis != 1 - axis):
+    is_batch = x.batch_axis == 1 - axis or (x.batch_axis is None and x.shape[1 - axis] == 1)
+    if cell.inputs not in (None, x.shape[-1]) or not is_batch:
         raise InputError("its weights or its batch do not fit its input: export the model again")
-    states = [_start(x, each, cell.size) for each in starts]
+    states = [_start(x, *each) for each in zip(starts, cell.sizes, strict=True)]
     if x.stepped and x.graph.stream:
         x.require_not_ahead()
     if cause := _why_unrolled(x, axis, states):
-        sequence, states = _unrolled(cell, x.unstepped(cause), axis, states, cause)
+        outputs, states = _unrolled(cell, x.unstepped(cause), axis, states, cause)
     else:
-        states = _looped(cell, x.values, states)
-        sequence = states[0]
+        outputs, states = _looped(cell, x.values, states)
         x.graph.findings.recurs = x.graph.findings.crosses_steps = True
-    x = replace(x, shape=(*x.shape[:2], cell.size), values=sequence, stepped=not cause, ahead=0)
-    shape, batch_axis = (x.shape[1 - axis], cell.size), None if x.batch_axis is None else 0
-    return x, [Signal(shape, each, batch_axis) for each in states]
+    x, steps = replace(x, stepped=not cause, ahead=0, whole=None), x.shape[axis] if cause else 1
+    sequences = [replace(x, shape=(*x.shape[:2], len(y) // steps), values=y) for y in outputs]
+    batch, batch_axis = x.shape[1 - axis], None if x.batch_axis is None else 0
+    return sequences, [Signal((batch, len(each)), each, batch_axis) for each in states]
 
 
 def _start(x: Signal, start: Start, size: int) -> Affine:
@@ -162,24 +187,32 @@ def _vector(values: Affine) -> Signal:
     return Signal((len(values),), values, None)
 
 
-def _next(cell: Cell, x: Affine, states: Sequence[Affine]) -> list[Affine]:
-    return [each.values.closed for each in cell.step(_vector(x), list(map(_vector, states)))]
+def _next(
+    cell: Repetition, x: Affine, states: Sequence[Affine]
+) -> tuple[list[Affine], list[Affine]]:
+    """The outputs and the next states."""
+    results = [each.values.closed for each in cell.step(_vector(x), list(map(_vector, states)))]
+    if list(map(len, results[: len(states)])) != list(cell.sizes):
+        raise InputError("a state changes its size from step to step: keep it at one size")
+    return results[len(states) :], results[: len(states)]
 
 
-def _looped(cell: Cell, x: Affine, starts: Sequence[Affine]) -> list[Affine]:
+def _looped(
+    cell: Repetition, x: Affine, starts: Sequence[Affine]
+) -> tuple[list[Affine], list[Affine]]:
     graph = x.graph
     before = [
         Affine.of(graph, graph.add(each.offset)) if each.is_constant else each for each in starts
     ]
-    after = _next(cell, x.selection, before)
+    outputs, after = _next(cell, x.selection, before)
     for old, new in zip(before, after, strict=True):
         graph.feed(old.sources, new.sources)
-    return after
+    return outputs, after
 
 
 def _unrolled(
-    cell: Cell, x: Signal, axis: int, states: list[Affine], cause: str
-) -> tuple[Affine, list[Affine]]:
+    cell: Repetition, x: Signal, axis: int, states: list[Affine], cause: str
+) -> tuple[list[Affine], list[Affine]]:
     steps, graph, sequence = x.shape[axis], x.graph, []
     graph.findings.unrolls = True
     if graph.stream:
@@ -191,6 +224,6 @@ def _unrolled(
         )
     inputs = x.values.selection
     for places in np.moveaxis(x.places, axis, 0):
-        states = _next(cell, inputs.taken(places.ravel()), states)
-        sequence.append(states[0])
-    return beside(sequence), states
+        outputs, states = _next(cell, inputs.taken(places.ravel()), states)
+        sequence.append(outputs)
+    return [beside(each) for each in zip(*sequence, strict=True)], states
