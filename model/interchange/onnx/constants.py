@@ -30,7 +30,7 @@ def type_name(code: int) -> str:
 def read_constants(
     graph: onnx.GraphProto, nodes: list[onnx.NodeProto], folder: Path, also: Iterable[str] = ()
 ) -> dict[str, Floats]:
-    """The initializers and Constant nodes that `nodes` use or `also` names, with floats as float64."""
+    """The initializers and Constant nodes that `nodes` or `also` name, with floats as float64."""
     used = {name for node in nodes for name in node.input}.union(also)
     tensors = {each.name: each for each in graph.initializer if each.name in used}
     for node in nodes:

@@ -12,7 +12,7 @@ from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shown
 from ...prequantized import FLOAT_CURE
-from ..signals.cells import Repetition, repeated
+from ..signals.cells import Repetition, as_sequence, repeated
 from ..signals.combining import joined
 from ..signals.shapes import describe
 from ..signals.signal import Signal
@@ -70,7 +70,7 @@ class Body:
         values.update((x, y) for x, y in zip(loop.given, operands, strict=True) if y is not None)
         parts = [_sequence(values[each.sequence], each.axis) for each in loop.picks]
         x, starts = joined(parts, 2), [values[each] for each in loop.states]
-        loop.counting.check(values, x.along(0).shape[0])
+        loop.counting.check(values, as_sequence(x, 0).shape[0])
         if any(isinstance(values[each], Signal) for each in loop.read):
             raise InputError(
                 "its cell reads a result that is neither the current step nor a state: "
@@ -217,7 +217,7 @@ class _Parser:
         check_nodes(nodes, opset, [*(each.name for each in picks), *states])
         read = [name for name in used if name not in self.changing and name not in self.stored]
         names = [*states, *(each.sequence for each in picks), *read, *counting.names]
-        given = {x: self.firsts.get(x, x) for x in names if x not in self.stored}
+        given = {x: self.firsts.get(x) or x for x in names if x not in self.stored}
         if not (given and all(given.values())):
             raise InputError(_UNFIT)
         return Loop(self.graph, nodes, counting, picks, states, results, given, read)

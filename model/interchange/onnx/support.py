@@ -55,7 +55,7 @@ def needed_nodes(
     needed, kept = set(outputs), []
     for node in reversed(list(nodes)):
         if needed.intersection(filter(None, node.output)):
-            curve = curves and curves.get(node.output[0])
+            curve = curves.get(node.output[0]) if curves else None
             needed.update([curve.source] if curve else node.input)
             for body in bodies(node):
                 needed.update(name for each in body.node for name in each.input)

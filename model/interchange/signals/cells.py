@@ -134,12 +134,11 @@ def repeated(
 
     `x` has three axes. The steps are along `axis`, and each step's inputs along the last.
     """
-    x = x.along(axis)
+    x = as_sequence(x, axis)
     if x.roundings or x.trained:
         raise InputError(f"a quantised model must be one chain of layers: {FLOAT_CURE}")
-    is_batch = x.batch_axis == 1 - axis or (x.batch_axis is None and x.shape[1 - axis] == 1)
-    if cell.inputs not in (None, x.shape[-1]) or not is_batch:
-        raise InputError("its weights or its batch do not fit its input: export the model again")
+    if cell.inputs not in (None, x.shape[-1]):
+        raise InputError("its weights do not fit its input: export the model again")
     states = [_start(x, *each) for each in zip(starts, cell.sizes, strict=True)]
     if x.stepped and x.graph.stream:
         x.require_not_ahead()
@@ -152,6 +151,16 @@ def repeated(
     sequences = [replace(x, shape=(*x.shape[:2], len(y) // steps), values=y) for y in outputs]
     batch, batch_axis = x.shape[1 - axis], None if x.batch_axis is None else 0
     return sequences, [Signal((batch, len(each)), each, batch_axis) for each in states]
+
+
+def as_sequence(x: Signal, axis: int) -> Signal:
+    """A wrong guess at the batch is refused first, so that it shows nothing about time."""
+    if x.batch_axis == 2:
+        raise InputError("it takes the batch for a step's values: correct the order of the axes")
+    x = x.along(axis)
+    if x.shape[1 - axis] > 1 and x.batch_axis != 1 - axis:
+        raise InputError("its batch does not fit its input: export the model again")
+    return x
 
 
 def _start(x: Signal, start: Start, size: int) -> Affine:
