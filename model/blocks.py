@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+_FEW_ZEROS = 1 / 16  # of the weights: skipping so few would only lengthen a core's program
 _LEAST_WEIGHTS = 1 << 18
 _NEURONS = 32  # in a block
 _MOST_SHARE = 0.3  # of the weights; above it, one product of the whole matrix is quicker
@@ -16,6 +17,10 @@ class Block(NamedTuple):
     inputs: NDArray[np.intp] | slice
     neurons: slice
     weights: NDArray[Any]
+
+
+def is_sparse(weights: NDArray[Any]) -> bool:
+    return weights.size - np.count_nonzero(weights) >= _FEW_ZEROS * weights.size
 
 
 def blocks_of(weights: NDArray[Any]) -> list[Block]:

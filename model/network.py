@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .activations import LINEAR, RELU, Activation, Floats, log_softmax, softmax
+from .blocks import is_sparse
 from .errors import InputError
 from .layers import Elementwise, Layer
 from .traversal import (
@@ -83,8 +84,9 @@ class Network:
 
     @property
     def macs(self) -> int:
-        """The multiplications for one vector. A weight of 0 needs none."""
-        counts = (int(np.count_nonzero(layer.weights)) for layer in self.layers)
+        """The multiplications for one vector. The zeros of a sparse layer need none."""
+        weights = [layer.weights for layer in self.layers]
+        counts = (int(np.count_nonzero(x)) if is_sparse(x) else x.size for x in weights)
         return sum(count * self.wiring.runs(index) for index, count in enumerate(counts))
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...model.blocks import is_sparse
 from ...model.fixed import FixedNetwork
 from ...model.fixed_layer import Finish, FixedElementwise, FixedLayer
 from ...model.formats import Codes, signed_width
@@ -14,8 +15,6 @@ from ...model.wiring import Operand, Wiring
 from ..image import NO_PARAMETER, parameter_starts
 from .gearbox import EMPTY
 from .requantizer import FinishSet
-
-_FEW_ZEROS = 1 / 16  # of a layer's weights: skipping so few would only lengthen the program
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +140,7 @@ def _job(value: int, layer: FixedLayer, operand: Operand, first: int, reloadable
     weights, neurons = layer.weights, len(layer.finishes)
     elementwise = layer if isinstance(layer, FixedElementwise) else None
     has_products = bool(elementwise and elementwise.products)
-    takes_all = not has_products and (reloadable or (weights == 0).mean() < _FEW_ZEROS)
+    takes_all = not has_products and (reloadable or not is_sparse(weights))
     place = np.arange(weights.size) if takes_all else np.flatnonzero(weights)
     (row, neuron), zero = np.divmod(place, neurons), np.broadcast_to(np.int64(0), len(place))
     none = np.broadcast_to(np.int64(EMPTY), len(place))

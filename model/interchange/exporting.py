@@ -73,7 +73,9 @@ def onnx_bytes(network: Network) -> bytes:
                 "Clip", [value, constant(f"low{number}", -1), constant(f"high{number}", 1)]
             )
         elif activation != LINEAR:
-            assert operator  # each other activation has one
+            if not operator:
+                cure = "save the network as a uz_nn folder"
+                raise InputError(f"an activation, {activation.name}, has no ONNX operator: {cure}")
             value = node(operator, [value], alpha=activation.alpha)
     if ending := "softmax" if network.softmax else network.ending:
         node(_ENDINGS[ending], [value], axis=1)

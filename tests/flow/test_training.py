@@ -115,7 +115,7 @@ def test_a_folder_with_a_deeper_network_is_not_mixed_into(tmp_path):
         "-e 0",
         "-a 1",
         "-t -1",
-        "-f gelu",
+        "-f geglu",
         "-f relu,relu,relu",
         "-d gone.txt",
         "-o net.pt",

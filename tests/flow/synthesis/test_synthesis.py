@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from graphs import recurrent
 from neurofab import flow
 from neurofab.cli.main import main
 from neurofab.flow.synthesis import job
@@ -9,8 +10,9 @@ from neurofab.flow.synthesis.tools import run_tool
 from neurofab.hw import AxiStreamTop, FoldedCore, Interface, Plan, to_verilog
 from neurofab.hw.cost.devices import DEVICES
 from neurofab.hw.cost.families import FAMILIES
+from neurofab.hw.folded.jobs import LayerRun
 from neurofab.hw.folded.planner import stream_ports
-from neurofab.hw.folded.schedule import LayerRun, Schedule
+from neurofab.hw.folded.schedule import Schedule
 from neurofab.model import quantize
 from neurofab.sim import FloatReference, verify_network
 from support import needs_tool, random_network, random_rows
@@ -58,13 +60,18 @@ def test_the_router_gets_only_cells_that_an_old_one_can_place(tmp_path, monkeypa
 
 
 @needs_tool("yosys")
-@pytest.mark.parametrize(("activation", "bits"), [("tanh", 8), ("linear", 16)])
-def test_the_synthesised_netlist_passes_the_bench(tmp_path, activation, bits):
+@pytest.mark.parametrize(
+    ("network", "bits"),
+    [
+        (random_network([4, 6, 3], "tanh"), 8),
+        (random_network([4, 6, 3], "linear"), 16),
+        (recurrent("gru", 4, [3], 3), 10),
+    ],
+)
+def test_the_synthesised_netlist_passes_the_bench(tmp_path, network, bits):
     rows = random_rows(300, 4)
-    fixed = quantize(random_network([4, 6, 3], activation), rows, bits=bits)
-    plan = Plan(
-        fixed, *stream_ports(fixed, 1, 8), [Schedule(LayerRun(fixed.layers), 1, 2, 1, 1, 1)]
-    )
+    fixed = quantize(network, rows, bits=bits)
+    plan = Plan(fixed, *stream_ports(fixed, 1, 8), [Schedule(LayerRun(fixed), 1, 2, 1, 1, 1)])
     (tmp_path / "core.v").write_text(to_verilog(AxiStreamTop(FoldedCore(plan)), "core"))
     script = [
         "read_verilog core.v",

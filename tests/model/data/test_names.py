@@ -5,7 +5,7 @@ import pytest
 
 from neurofab import flow
 from neurofab.flow.inputs import open_data
-from neurofab.model import Dataset, InputError
+from neurofab.model import Dataset, InputError, Wiring
 from neurofab.model.data.columns import Columns
 from support import random_network, random_rows
 
@@ -28,7 +28,9 @@ def read(tmp_path):
         rows = [",".join(CELLS[kind][row] for kind in kinds) for row in range(3)]
         (tmp_path / "data.csv").write_text("\n".join([header, *rows, ""]), encoding="utf-8")
         keywords = {"names": names, "needs_answers": needs_answers}
-        return open_data(tmp_path / "data.csv", [3, outputs], Columns.of(**options), **keywords)
+        return open_data(
+            tmp_path / "data.csv", Wiring.chain([3, outputs]), Columns.of(**options), **keywords
+        )
 
     return read
 
