@@ -20,7 +20,7 @@ class Block(NamedTuple):
 
 
 def is_sparse(weights: NDArray[Any]) -> bool:
-    return weights.size - np.count_nonzero(weights) >= _FEW_ZEROS * weights.size
+    return weights.size - int(np.count_nonzero(weights)) >= _FEW_ZEROS * weights.size
 
 
 def blocks_of(weights: NDArray[Any]) -> list[Block]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,6 +143,6 @@ class Program:
         return {name: each.astype(np.int64) for name, each in columns.items()}
 
 
-def _changes(columns: Sequence[Codes]) -> NDArray[np.bool_]:
+def _changes(columns: Sequence[NDArray[Any]]) -> NDArray[np.bool_]:
     """The rows that differ from the one before, and the first."""
     return np.append(True, np.diff(columns).any(axis=0))
