@@ -52,6 +52,15 @@ class Job:
         return bool(self.terms.alignment.any())
 
     @cached_property
+    def factor_starts(self) -> list[list[int]]:
+        """The value and element of all that the first neuron reads in a lane."""
+        if not self.uses_lanes:
+            return []
+        terms = self.terms[(self.terms.neuron == 0) & (self.terms.alignment != 0)]
+        sources = np.append(terms.source, terms.factor[terms.factor != EMPTY])
+        return self.sources[sources][:, [0, 2]].tolist()
+
+    @cached_property
     def inversions(self) -> Codes:
         """A lane inverts a product in place of negating it. This is what each sum then lacks."""
         lacking = np.zeros(len(self.finishes), dtype=np.int64)
@@ -104,7 +113,7 @@ class LayerRun:
         in_lanes = np.concatenate([np.unique(job.terms.alignment) for job in jobs])
         # The first is for all steps that need none.
         self.alignments = [1, *sorted({*in_lanes.tolist()} - {0, 1})] if in_lanes.any() else []
-        self.placements: dict[tuple[int, int], Any] = {}  # kept for `placement`
+        self.placements: dict[tuple[int, ...], Any] = {}  # kept for `placement`
 
     def copy_job(self, steps: int) -> Job:
         """Keeps the latest `steps` steps of the inputs side by side, the newest first."""

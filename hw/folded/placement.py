@@ -20,6 +20,7 @@ class PlacedJob:
     """A job with its *reads*: the words that it takes, the inputs first and then the oldest."""
 
     job: Job
+    slots: Codes  # where each neuron's result lies in its value, unless that is the output
     value: Codes  # of each read
     delay: Codes
     word: Codes
@@ -68,14 +69,14 @@ class Placement:
         return starts + placed.word * strides + placed.delay, strides
 
 
-def placement(run: LayerRun, inlet: Gearing) -> Placement:
-    key = (inlet.dense, inlet.slots)
+def placement(run: LayerRun, inlet: Gearing, drains: int) -> Placement:
+    key = (inlet.dense, inlet.slots, drains if run.alignments else 1)
     if key not in run.placements:  # a planner asks again for each number of rows
-        run.placements[key] = _place(run, inlet)
+        run.placements[key] = _place(run, inlet, key[-1])
     return run.placements[key]
 
 
-def _place(run: LayerRun, inlet: Gearing) -> Placement:
+def _place(run: LayerRun, inlet: Gearing, lanes: int) -> Placement:
     wiring, jobs = run.wiring, list(run.jobs)
     stepped = min(wiring.stepped_layers, len(jobs))
     # Several steps of a narrow input share a word, or a window would use only one column.
@@ -85,7 +86,8 @@ def _place(run: LayerRun, inlet: Gearing) -> Placement:
         # Second, where the array would else wait for the first job's results.
         jobs.insert(min(stepped, len(jobs) - 1, 1), copy)
         stepped += 1
-    slots = np.flatnonzero(inlet.layout.ravel() != EMPTY)
+    slots = {job.value: _slots(job, jobs, lanes) for job in jobs}
+    slots[0] = np.flatnonzero(inlet.layout.ravel() != EMPTY)
     placed = []
     for index, job in enumerate(jobs):
         # The first job reads every input, so that all else can count on them and their flags.
@@ -97,12 +99,27 @@ def _place(run: LayerRun, inlet: Gearing) -> Placement:
             back = np.where(moved, (delay - newest) % packed, 0)
             value = np.where(moved, copy.value, value)
             delay, element = delay - back, element + back * inlet.count
-        slot = np.where(value == 0, slots.take(element, mode="clip"), element)
+        slot = np.empty_like(element)
+        for each in np.unique(value).tolist():
+            slot[value == each] = slots[each][element[value == each]]
         word, column = np.divmod(slot, inlet.slots)
         keys = np.column_stack([value != 0, turn, -delay, value, word])
         reads, read = np.unique(keys, axis=0, return_inverse=True)
-        placed.append(PlacedJob(job, reads[:, 3], -reads[:, 2], reads[:, 4], read.ravel(), column))
+        placed.append(
+            PlacedJob(
+                job, slots[job.value], reads[:, 3], -reads[:, 2], reads[:, 4], read.ravel(), column
+            )
+        )
     return Placement(placed, stepped, _allocate(placed, inlet.slots))
+
+
+def _slots(job: Job, readers: list[Job], lanes: int) -> Codes:
+    """With gaps, so that each factor of a product begins a beat. Across two, it takes two steps."""
+    slots = np.arange(len(job.finishes))
+    starts = {x for reader in readers for value, x in reader.factor_starts if value == job.value}
+    for start in sorted(starts):
+        slots[start:] += -slots[start] % lanes
+    return slots
 
 
 def _allocate(jobs: list[PlacedJob], columns: int) -> dict[int, Region]:
@@ -112,11 +129,11 @@ def _allocate(jobs: list[PlacedJob], columns: int) -> dict[int, Region]:
         for value, delay in {*zip(placed.value.tolist(), placed.delay.tolist(), strict=True)}:
             delays[value], last_use[value] = max(delays.get(value, 0), delay), index
     regions: dict[int, Region] = {}
-    made = [(index, each.job) for index, each in enumerate(jobs)]
-    for index, job in sorted(made, key=lambda each: not delays.get(each[1].value or 0)):
+    made = [(index, each.job, int(each.slots[-1])) for index, each in enumerate(jobs)]
+    for index, job, last in sorted(made, key=lambda each: not delays.get(each[1].value or 0)):
         if job.value is None:
             continue
-        region = Region(0, -(-len(job.finishes) // columns), delays.get(job.value, 0) + 1)
+        region = Region(0, last // columns + 1, delays.get(job.value, 0) + 1)
         size = region.stop
         for value, other in sorted(regions.items(), key=lambda each: each[1].start):
             is_live = other.stride > 1 or last_use.get(value, 0) >= index

@@ -111,14 +111,15 @@ class Schedule:
 
     @cached_property
     def placement(self) -> Placement:
-        return placement(self.run, self.inlet)
+        return placement(self.run, self.inlet, self.drains)
 
     @cached_property
     def jobs(self) -> list[JobSteps]:
         jobs = []
         for placed in self.placement.jobs:
-            order = Gearing(len(placed.job.finishes), self.drains, self.drains, False)
-            layout = (self.outlet if placed.job.value is None else order).layout
+            layout = np.full((placed.slots[-1] // self.drains + 1, self.drains), EMPTY)
+            layout.flat[placed.slots] = np.arange(len(placed.slots))
+            layout = self.outlet.layout if placed.job.value is None else layout
             input_words = 0 if jobs else self.inlet.array_beats
             jobs.append(JobSteps(placed, layout, self.rows, self.columns, input_words))
         return jobs
