@@ -38,10 +38,10 @@ def main():
         [
             ["neurofab, M samples/s", ours / 1e6, None],
             ["alkaid, M samples/s", theirs / 1e6, None],
-            ["ratio", ours / theirs, ">= 10"],
+            ["ratio", ours / theirs, ">= 13"],
             ["MB beyond input and output, 1M rows", extra, "< 100"],
         ],
-        passed=ours >= 10 * theirs and extra < 100,
+        passed=ours >= 13 * theirs and extra < 100,
     )
 
 

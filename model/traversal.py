@@ -15,7 +15,8 @@ from .wiring import Operand, Tap, Wiring, width_of
 
 Array = NDArray[Any]
 Compute = Callable[[int, Array], Array]  # from a layer's index and its operand to its outputs
-_BLOCK_VALUES, _LEAST_BLOCK_ROWS = 1 << 17, 128
+_BLOCK_VALUES = 300_000  # no power of two, whose rows would compete for the same cache lines
+_LEAST_BLOCK_ROWS = 128
 _MOST_BLOCK_VALUES = 1 << 22  # of long sequences, whose blocks would else have too many samples
 _WINDOW_THRIFT = 32  # a long window has many taps, and each takes time in every block
 _MANY_PARTS = 8
