@@ -16,7 +16,7 @@ from neurofab import flow
 from neurofab.model import Network
 
 EXAMPLE = ROOT / "examples" / "overdrive"
-SHAPES, SEED = 10, 2027
+SHAPES, SEED = 10, 104
 SAMPLE_RATE = 48_000
 
 
@@ -24,7 +24,7 @@ def simulated(network, multipliers):
     rows = np.random.default_rng(1).uniform(-1, 1, (1000, network.ports[0]))
     with tempfile.TemporaryDirectory() as folder:
         return flow.build(
-            network, rows, folder, bits=16, multipliers=multipliers, vectors=12
+            network, rows, folder, bits=16, multipliers=multipliers, vectors=24
         ).verification
 
 

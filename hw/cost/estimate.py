@@ -222,6 +222,7 @@ def _count_requantizers(tally: Tally, array: Schedule) -> None:
     )
     tally.choose(len(finishes.shifts), lanes * max(sum_width - finishes.shifts[0], 1))
     tally.choose(len(finishes.units), lanes * finishes.output_width)
+    tally.choose(2, (lanes + 1) * finishes.output_width * any(array.pace.early))
     for unit in filter(None, finishes.units):
         tally.unit(unit, lanes)
 

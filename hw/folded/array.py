@@ -73,15 +73,12 @@ class MacArray(wiring.Component):
         flags = Signal(buffers.flags.shape(), name="group_flags", reset_less=True)
         with m.If(ended):
             m.d.sync += flags.eq(buffers.flags)
-        flags_stored = stages.read + 1
-        input_overflow, dropped, clear = delay(
-            m, flags.as_value(), stages.results - flags_stored, "input_flags"
-        )
-
         bias_asked = stages.sums - FETCH_LATENCY  # so that a bias arrives with its sum
         reading = delay(m, control.draining, bias_asked - stages.read, "reading", reset=True)
-        valid = delay(m, reading, stages.results - bias_asked, "finishing", reset=True)
-        results, clipped, route = self._requantize(m, sums, reading)
+        flags_stored = stages.read + 1
+        with_sums = delay(m, flags.as_value(), stages.sums - flags_stored, "input_flags")
+        results, clipped, route = self._requantize(m, sums, reading, with_sums)
+        valid, (input_overflow, dropped, clear) = route["valid"], route["flags"]
         m.d.comb += [
             buffers.result.data.eq(Cat(resized(each, run.hidden_width or 1) for each in results)),
             buffers.result.address.eq(route["address"]),
@@ -191,23 +188,31 @@ class MacArray(wiring.Component):
         return held[: schedule.drains]
 
     def _requantize(
-        self, m: Module, sums: list[Value], reading: Value
+        self, m: Module, sums: list[Value], reading: Value, flags: Value
     ) -> tuple[list[Value], Value, Row]:
-        """The results, whether any clipped, and their row of the routes, with `ends_step`."""
+        """The results, whether any clipped, and what must leave the requantisers with them."""
         run, routes = self._schedule.run, self._program.routes
-        beat, wraps = row_counter(
-            m, "beat", reading, routes.stepped, routes.depth, run.wiring.steps
-        )
+        steps = run.wiring.steps
+        beat, wraps = row_counter(m, "beat", reading, routes.stepped, routes.depth, steps)
         bits = register(m, read_row(m, "routes", routes, beat), "entry")
         entry = columns_of(m, "entry", routes, bits)
         biases = fields(register(m, self._read(m, -1, beat), "bias"), run.bias_width)
+        valid = delay(m, reading, FETCH_LATENCY, "entering", reset=True)
+        early = valid & entry["early"]
         lanes = [Requantizer(run.finishes, self._schedule.sum_widths[1]) for _ in sums]
         for k, (lane, total, bias) in enumerate(zip(lanes, sums, biases, strict=True)):
             m.submodules[f"requantizer{k}"] = lane
             m.d.comb += [lane.total.eq(total), lane.bias.eq(bias), lane.mode.eq(entry[f"mode{k}"])]
-        latency = run.finishes.latency
-        route = {
-            name: delay(m, entry[name], latency, name) for name in ("emits", "address", "slot")
-        }
-        route["ends_step"] = delay(m, wraps, FETCH_LATENCY + latency, "ends_step")
+            m.d.comb += lane.early.eq(early)
+
+        before, in_units, after = run.finishes.stages
+        overtakes = delay(m, early, before, "early", reset=True)
+        is_late = delay(m, valid & ~early, before + in_units, "late", reset=True)
+        route = {"valid": delay(m, overtakes | is_late, after, "result_valid", reset=True)}
+        carried = {name: entry[name] for name in ("emits", "address", "slot")}
+        carried |= {"ends_step": delay(m, wraps, FETCH_LATENCY, "wrapped"), "flags": flags}
+        for name, value in carried.items():
+            soon = delay(m, value, before, name)
+            chosen = Mux(overtakes, soon, delay(m, soon, in_units, f"late_{name}"))
+            route[name] = delay(m, chosen, after, f"result_{name}")
         return [lane.y for lane in lanes], Cat(lane.overflow for lane in lanes).any(), route

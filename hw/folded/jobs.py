@@ -52,6 +52,10 @@ class Job:
         return bool(self.terms.alignment.any())
 
     @cached_property
+    def has_units(self) -> bool:
+        return any(finish.unit for finish in self.finishes)
+
+    @cached_property
     def factor_starts(self) -> list[list[int]]:
         """The value and element of all that the first neuron reads in a lane."""
         if not self.uses_lanes:

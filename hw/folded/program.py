@@ -92,12 +92,12 @@ class Program:
 
     @cached_property
     def routes(self) -> ControlTable:
-        """For each beat of results: each requantiser's `modeK`, and where the beat goes.
+        """For each beat of results: each requantiser's `modeK`, and whether it is `early`.
 
-        That is to the output if it `emits`, and else to `slot` of the word at `address`.
+        It goes to the output if it `emits`, and else to `slot` of the word at `address`.
         """
         schedule, finishes, parts = self.schedule, self.schedule.run.finishes, []
-        for each in schedule.jobs:
+        for each, early in zip(schedule.jobs, schedule.pace.early, strict=True):
             job, beat = each.placed.job, np.arange(len(each.layout))
             modes = {finish: finishes.mode(finish) for finish in set(job.finishes)}
             mode = np.array([modes[finish] for finish in job.finishes])[each.layout]
@@ -106,8 +106,8 @@ class Program:
                 region = schedule.placement.regions[job.value]
                 word, slot = np.divmod(beat, schedule.columns // schedule.drains)
                 word = region.start + word * region.stride
-            parts.append([0 * beat + (job.value is None), word, slot, *mode.T])
-        names = ["emits", "address", "slot", *(f"mode{k}" for k in range(schedule.drains))]
+            parts.append([0 * beat + early, 0 * beat + (job.value is None), word, slot, *mode.T])
+        names = ["early", "emits", "address", "slot", *(f"mode{k}" for k in range(schedule.drains))]
         columns = dict(zip(names, np.concatenate(parts, axis=1), strict=True))
         return ControlTable(columns, schedule.beat_starts[schedule.placement.stepped])
 

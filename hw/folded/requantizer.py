@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from amaranth.hdl import Module, signed
+from amaranth.hdl import Module, Mux, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -46,8 +46,13 @@ class FinishSet:
         return max(unit_latency(unit) if unit else 0 for unit in self.units)
 
     @cached_property
+    def stages(self) -> tuple[int, int, int]:
+        """The cycles before the units, in them, and after them."""
+        return 2 + (len(self.shifts) > 1), self.unit_latency, int(len(self.units) > 1)
+
+    @property
     def latency(self) -> int:
-        return 2 + (len(self.shifts) > 1) + self.unit_latency + (len(self.units) > 1)
+        return sum(self.stages)
 
 
 class Requantizer(wiring.Component):
@@ -55,12 +60,13 @@ class Requantizer(wiring.Component):
 
     ReLU is saturation at 0; every other activation is an `ActivationUnit`.
 
-    Latency: `finishes.latency` cycles.
+    Latency: `finishes.latency` cycles, or `finishes.unit_latency` fewer if `early`.
 
     Ports:
         `total`: a neuron's sum of products.
         `bias`: with the rounding half. `total + bias` must fit in `sum_width` bits.
         `mode`: the shift, limits and unit for this sum, from `finishes.mode`.
+        `early`: this sum needs no unit, and takes the place of the one that is that far ahead.
         `y`: the neuron's output code.
         `overflow`: `y` was saturated on a side that its finish flags.
     """
@@ -72,6 +78,7 @@ class Requantizer(wiring.Component):
                 "total": In(signed(sum_width)),
                 "bias": In(signed(sum_width)),
                 "mode": In(finishes.mode_layout),
+                "early": In(1),
                 "y": Out(signed(finishes.output_width)),
                 "overflow": Out(1),
             }
@@ -83,6 +90,7 @@ class Requantizer(wiring.Component):
         shift, limit, unit = (
             pipe.put(self.mode[name], f"{name}_choice") for name in ("shift", "limit", "unit")
         )
+        early = pipe.put(self.early, "is_early")
         biased = pipe.put(self.total + self.bias, "biased", self.total.shape())
         pipe.cut()
 
@@ -105,10 +113,13 @@ class Requantizer(wiring.Component):
             m.submodules[f"unit{number}"] = logic = ActivationUnit(each, finishes.unit_latency)
             m.d.comb += logic.x.eq(pipe.get(narrowed))
             activated[each] = logic.y
+        overtakes, plain, clipped = map(pipe.get, (early, narrowed, overflow))
         pipe.cut(finishes.unit_latency)
 
         results = [activated[each] if each else pipe.get(narrowed) for each in finishes.units]
-        result = pipe.put(select(pipe.get(unit), results), "result", self.y.shape())
+        result = Mux(overtakes, plain, select(pipe.get(unit), results))
+        result = pipe.put(result, "result", self.y.shape())
+        overflow = pipe.put(Mux(overtakes, clipped, pipe.get(overflow)), "flag")
         pipe.cut(len(results) > 1)
         m.d.comb += [self.y.eq(pipe.get(result)), self.overflow.eq(pipe.get(overflow))]
         return m

@@ -67,6 +67,7 @@ class Pace:
     """The cycles of a step whose inputs are there, counted from its first group's last."""
 
     ends: list[Codes]  # for each job: of each group's last step
+    early: list[bool]  # for each job: its results skip the cycles of the activation units
     period: int  # until the next step may do the same
 
 
@@ -156,7 +157,7 @@ class Schedule:
     @cached_property
     def pace(self) -> Pace:
         jobs, stepped = self.jobs, self.placement.stepped
-        ends: list[Codes] = []
+        ends, early = list[Codes](), list[bool]()
         written: dict[int, Codes] = {}  # for each hidden value: when each of its words is
         period = -_LONG_AGO
         for index, job in enumerate(jobs):
@@ -167,12 +168,13 @@ class Schedule:
                 earliest = self._earliest_ends(job, when)
             earliest[0] = max(earliest[0], ends[-1][-1] + gaps[0]) if index else 0
             ends.append(spaced(earliest, gaps))
+            early.append(index > 0 and self._may_be_early(index, ends, early[-1]))
             if (value := job.placed.job.value) is not None:
                 slots = self.columns // self.drains
-                written[value] = group_ends(self._results(job, ends[-1]), slots)
+                written[value] = group_ends(self._results(job, ends[-1], early[-1]), slots)
             if index == stepped - 1:
                 period = self._period(ends, written)
-        return Pace(ends, period)
+        return Pace(ends, early, period)
 
     @cached_property
     def pauses(self) -> list[Codes]:
@@ -198,7 +200,7 @@ class Schedule:
         start = int(spaced(fed, np.full(len(fed), self.pace.period))[-1])
         index, step = self.last_input_read
         released = self._cycles(self.jobs[index], ends[index])[step]
-        results = self._results(self.jobs[-1], ends[-1]) + FIFO_LATENCY
+        results = self._results(self.jobs[-1], ends[-1], self.pace.early[-1]) + FIFO_LATENCY
         return Timeline(start + int(released), start + int(ends[-1][0]), start + results)
 
     @cached_property
@@ -228,6 +230,14 @@ class Schedule:
     def product_lanes(self) -> int:
         in_lanes = (job.cells()[1][2] for job in self.jobs if job.placed.job.uses_lanes)
         return max((int(rows.max()) + 1 for rows in in_lanes), default=0)
+
+    def _may_be_early(self, index: int, ends: list[Codes], after_early: bool) -> bool:
+        """No result may pass another. It takes logic, so it is only for a loop's many waits."""
+        idle = ends[index][0] - ends[index - 1][-1] - self.jobs[index - 1].beats[-1]
+        has_room = after_early or idle >= self.run.finishes.unit_latency > 0
+        return bool(
+            has_room and self.run.wiring.loops and not self.jobs[index].placed.job.has_units
+        )
 
     def _period(self, ends: list[Codes], written: dict[int, Codes]) -> int:
         """Long enough for the last drain, and for each delayed read to find its word."""
@@ -262,7 +272,7 @@ class Schedule:
         group = job.steps.group
         return (ends - np.cumsum(job.lengths))[group] + np.arange(1, len(group) + 1)
 
-    def _results(self, job: JobSteps, ends: Codes) -> Codes:
+    def _results(self, job: JobSteps, ends: Codes, early: bool) -> Codes:
         """The cycle in which each beat leaves the requantisers."""
         beats = (ends[:, None] + np.arange(job.beats[0])).ravel()[: len(job.layout)]
-        return beats + self.stages.results
+        return beats + self.stages.results - early * self.run.finishes.unit_latency

@@ -7,9 +7,12 @@ import onnx
 import pytest
 
 from graphs import KINDS, Builder, autoencoder_score, random_fixed_graph, recurrent
-from neurofab.hw import Design, plan_folded, plan_for_interval, plan_for_latency
+from neurofab.hw import Design, Plan, plan_folded, plan_for_interval, plan_for_latency
 from neurofab.hw.cost.estimate import estimate
+from neurofab.hw.folded.jobs import LayerRun
+from neurofab.hw.folded.planner import stream_ports
 from neurofab.hw.folded.program import Program
+from neurofab.hw.folded.schedule import Schedule
 from neurofab.model import CheckFailed, Network, load, quantize
 from support import random_network, random_rows, verify_plan
 
@@ -33,6 +36,14 @@ def test_any_graph_at_any_budget_gives_the_models_bits_on_time(tmp_path, kind, s
 def test_stacked_cells(tmp_path, cell, steps, multipliers):
     plan = plan_folded(quantized(recurrent(cell, 2, [5, 3], 2, steps)), multipliers, 2)
     assert verify_plan(plan, tmp_path).interval_cycles == plan.timing.interval
+
+
+def test_results_that_need_no_unit_leave_early_and_each_term_takes_one_step(tmp_path):
+    fixed = quantized(recurrent("lstm", 2, [7], 1))
+    array = Schedule(LayerRun(fixed), 4, 4, 4, 1, 1)
+    assert array.pace.early == [False, False, True, False, True, True]
+    assert [job.lengths.tolist() for job in array.jobs[2:5]] == [[2, 2], [1, 1], [1, 1]]
+    verify_plan(Plan(fixed, *stream_ports(fixed, 1, 8), [array]), tmp_path)
 
 
 def test_a_sequence_stores_its_weights_once():
