@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from common import report
-from random_networks import random_network
+from random_networks import random_network, recurrent
 
 from neurofab.flow.synthesis.job import synthesize_files
 from neurofab.hw import FoldedCore, plan_folded, to_verilog
@@ -18,11 +18,15 @@ from neurofab.hw.cost.families import FAMILIES
 from neurofab.model import quantize
 
 FITTED, HELD_OUT = range(14), range(100, 108)
+RECURRENT = {108: ("lstm", 3, [24], 2), 109: ("gru", 5, [30, 12], 1)}
 TOLERANCE = 0.25
 
 
 def design(seed):
     rng = np.random.default_rng(seed)
+    if shape := RECURRENT.get(seed):
+        fixed = quantize(recurrent(*shape), rng.normal(size=(2000, shape[1])))
+        return f"{shape[0]} {shape[2]}", plan_folded(fixed, 16)
     hidden = np.geomspace(6, 64)[rng.integers(50, size=rng.integers(1, 4))]
     sizes = [int(rng.integers(3, 40)), *map(int, hidden), int(rng.integers(2, 11))]
     activation = str(rng.choice(["relu", "relu", "relu", "tanh", "sigmoid", "elu"]))
@@ -75,7 +79,9 @@ def main():
         for family in options.families:
             print(family, fit_prices([(each, synthesized(each, family)) for each in plans], family))
         return
-    results = [compare(seed, family) for family in options.families for seed in HELD_OUT]
+    results = [
+        compare(seed, family) for family in options.families for seed in (*HELD_OUT, *RECURRENT)
+    ]
     rows, passed = zip(*results, strict=True)
     header = ["family", "design", "LUTs", "estimate", "error", "DSPs", "estimate"]
     report([*header, "block RAMs", "estimate"], rows, all(passed))

@@ -1,10 +1,14 @@
 """Seeded networks with He-initialised weights, for benchmarks in which only the shape matters."""
 
+import runpy
 from itertools import pairwise
 
 import numpy as np
+from common import ROOT
 
 from neurofab.model import Layer, Network
+
+recurrent = runpy.run_path(ROOT / "tests" / "graphs.py")["recurrent"]
 
 
 def random_network(sizes, seed=0, activation="relu", softmax=False):

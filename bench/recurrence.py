@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 from common import ROOT, run_sections
-from random_networks import random_network
+from random_networks import random_network, recurrent
 
 from neurofab import flow
 from neurofab.model import Network
 
 EXAMPLE = ROOT / "examples" / "overdrive"
-SHAPES, SEED = 10, 104
+SHAPES, SEED = 10, 31
 SAMPLE_RATE = 48_000
 
 
@@ -30,7 +30,6 @@ def simulated(network, multipliers):
 
 def cycles():
     """1 to 16 inputs, 1 or 2 layers of 8 to 128 cells, and 1 to 128 multipliers: log-uniform."""
-    recurrent = runpy.run_path(ROOT / "tests" / "graphs.py")["recurrent"]
     rng, rows = np.random.default_rng(SEED), []
     for number in range(SHAPES):
         cell = ("lstm", "gru", "rnn")[number % 3]

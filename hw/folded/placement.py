@@ -69,8 +69,8 @@ class Placement:
         return starts + placed.word * strides + placed.delay, strides
 
 
-def placement(run: LayerRun, inlet: Gearing, drains: int) -> Placement:
-    key = (inlet.dense, inlet.slots, drains if run.alignments else 1)
+def placement(run: LayerRun, inlet: Gearing, lanes: int) -> Placement:
+    key = (inlet.dense, inlet.slots, lanes if run.alignments else 1)
     if key not in run.placements:  # a planner asks again for each number of rows
         run.placements[key] = _place(run, inlet, key[-1])
     return run.placements[key]
@@ -114,7 +114,7 @@ def _place(run: LayerRun, inlet: Gearing, lanes: int) -> Placement:
 
 
 def _slots(job: Job, readers: list[Job], lanes: int) -> Codes:
-    """With gaps, so that each factor of a product begins a beat. Across two, it takes two steps."""
+    """With gaps, so that each factor of a product begins a group: across two words it is slower."""
     slots = np.arange(len(job.finishes))
     starts = {x for reader in readers for value, x in reader.factor_starts if value == job.value}
     for start in sorted(starts):

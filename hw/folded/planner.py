@@ -18,6 +18,7 @@ from .schedule import Schedule
 
 DEFAULT_MULTIPLIERS = 8
 MAX_MULTIPLIERS = 4096
+_MOST_LANE_BEATS = 4  # lanes for each requantiser: more than a neuron has terms would only wait
 _WORTH_ONE_ARRAY = 1.2  # a chain takes more logic, so it must save this factor in multipliers
 _NEARLY_AS_FAST = 1.03  # shapes this close in cycles are told apart by their logic
 
@@ -183,8 +184,12 @@ def _schedules(
     output_lanes: int | None,
     most_cycles: float,
 ) -> Iterator[Schedule]:
-    """For each number of requantisers that can finish all neurons in time."""
+    """For each number of requantisers that can finish all neurons in time, and of lanes."""
     most = math.gcd(rows, columns) if run.hidden_width else rows
     for drains in range(1, most + 1):
         if most % drains == 0 and run.results <= drains * most_cycles:
-            yield Schedule(run, rows, columns, drains, input_lanes, output_lanes)
+            most_beats = (
+                min(min(rows, columns) // drains, _MOST_LANE_BEATS) if run.alignments else 1
+            )
+            for beats in range(1, max(most_beats, 1) + 1):
+                yield Schedule(run, rows, columns, drains, input_lanes, output_lanes, beats)

@@ -81,6 +81,7 @@ class Schedule:
     drains: int
     input_lanes: int
     output_lanes: int | None  # None if another array takes the results as they drain
+    lane_beats: int = 1  # of results, from a group of the product lanes
 
     @cached_property
     def inlet(self) -> Gearing:
@@ -112,7 +113,7 @@ class Schedule:
 
     @cached_property
     def placement(self) -> Placement:
-        return placement(self.run, self.inlet, self.drains)
+        return placement(self.run, self.inlet, self.lane_beats * self.drains)
 
     @cached_property
     def jobs(self) -> list[JobSteps]:
@@ -122,7 +123,8 @@ class Schedule:
             layout.flat[placed.slots] = np.arange(len(placed.slots))
             layout = self.outlet.layout if placed.job.value is None else layout
             input_words = 0 if jobs else self.inlet.array_beats
-            jobs.append(JobSteps(placed, layout, self.rows, self.columns, input_words))
+            size = self.lane_beats * self.drains if placed.job.uses_lanes else self.rows
+            jobs.append(JobSteps(placed, layout, size, self.columns, input_words))
         return jobs
 
     @cached_property

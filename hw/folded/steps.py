@@ -1,8 +1,8 @@
 """One job on an array of a given shape: its groups of neurons, and the steps that sum each.
 
 A step multiplies one word by a block of weights, and a block of zeros gets no step. A job with
-products of two values takes one beat of neurons at a time. Each then has a *product lane*: the
-first multiplier of its row, which can take any code of a word, and a code of a second word.
+products of two values has smaller groups. Each neuron then has a *product lane*: the first
+multiplier of its row, which can take any code of a word, and a code of a second word.
 """
 
 from dataclasses import dataclass
@@ -31,13 +31,9 @@ class Steps:
 class JobSteps:
     placed: PlacedJob
     layout: Codes  # the neuron that each requantiser finishes in each beat, or EMPTY
-    rows: int
+    group_size: int  # in neurons
     columns: int
     input_words: int  # that the first group must read, with weights or not
-
-    @property
-    def group_size(self) -> int:
-        return self.layout.shape[1] if self.placed.job.uses_lanes else self.rows
 
     @cached_property
     def beats(self) -> Codes:
@@ -75,7 +71,7 @@ class JobSteps:
         steps = np.arange(len(self.steps.group))
         if self.placed.job.is_full:
             return steps
-        weights = np.zeros((len(steps), self.rows, self.columns), dtype=np.int64)
+        weights = np.zeros((len(steps), self.group_size, self.columns), dtype=np.int64)
         for terms, *cell in self.cells():
             weights[*cell] = terms.weight
         starts, seen = np.cumsum(self.lengths) - self.lengths, dict[bytes, int]()

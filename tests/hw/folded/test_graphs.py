@@ -22,10 +22,12 @@ def quantized(network):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seed", range(8))
-def test_any_graph_at_any_budget_gives_the_models_bits_on_time(tmp_path, kind, seed):
-    multipliers = [1, 4, 6, 9, 16, 40, 2, 12][seed]
-    plan = plan_folded(random_fixed_graph(seed, kind), multipliers, 1 + seed % 4)
+@pytest.mark.parametrize("number", range(8))
+def test_any_graph_at_any_budget_gives_the_models_bits_on_time(tmp_path, kind, number):
+    graphs = (random_fixed_graph(seed, kind) for seed in range(100 * number, 1000))
+    fixed = next(x for x in graphs if LayerRun(x).alignments or number < 2)  # most have products
+    multipliers = [1, 12, 4, 6, 9, 16, 40, 2][number]
+    plan = plan_folded(fixed, multipliers, 1 + number % 4)
     assert plan.multipliers <= multipliers
     assert verify_plan(plan, tmp_path).latency_cycles == plan.timing.latency
 
@@ -43,6 +45,14 @@ def test_results_that_need_no_unit_leave_early_and_each_term_takes_one_step(tmp_
     array = Schedule(LayerRun(fixed), 4, 4, 4, 1, 1)
     assert array.pace.early == [False, False, True, False, True, True]
     assert [job.lengths.tolist() for job in array.jobs[2:5]] == [[2, 2], [1, 1], [1, 1]]
+    verify_plan(Plan(fixed, *stream_ports(fixed, 1, 8), [array]), tmp_path)
+
+
+@pytest.mark.parametrize("grid", [(6, 4, 2, 2), (3, 5, 1, 3), (5, 4, 1, 4)])
+def test_more_product_lanes_than_requantisers(tmp_path, grid):
+    fixed, (*shape, lane_beats) = quantized(recurrent("gru", 2, [7], 2)), grid
+    array = Schedule(LayerRun(fixed), *shape, 1, 1, lane_beats)
+    assert array.product_lanes > array.drains
     verify_plan(Plan(fixed, *stream_ports(fixed, 1, 8), [array]), tmp_path)
 
 
