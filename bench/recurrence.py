@@ -1,6 +1,6 @@
 """Recurrent and pruned networks on the folded core: simulated cycles, accuracy and routed speed.
 
-Name sections to run only those: cycles, pruned, overdrive, routed.
+Name sections to run only those: cycles, survey, pruned, overdrive, routed.
 """
 
 import runpy
@@ -13,10 +13,11 @@ from common import ROOT, run_sections
 from random_networks import random_network, recurrent
 
 from neurofab import flow
-from neurofab.model import Network
+from neurofab.hw import plan_folded
+from neurofab.model import Network, quantize
 
 EXAMPLE = ROOT / "examples" / "overdrive"
-SHAPES, SEED = 10, 31
+SHAPES, SURVEYED, SEED = 10, 200, 31
 SAMPLE_RATE = 48_000
 
 
@@ -28,22 +29,37 @@ def simulated(network, multipliers):
         ).verification
 
 
-def cycles():
+def random_cases(count):
     """1 to 16 inputs, 1 or 2 layers of 8 to 128 cells, and 1 to 128 multipliers: log-uniform."""
-    rng, rows = np.random.default_rng(SEED), []
-    for number in range(SHAPES):
+    rng = np.random.default_rng(SEED)
+    for number in range(count):
         cell = ("lstm", "gru", "rnn")[number % 3]
         inputs, outputs, multipliers = (round(2 ** rng.uniform(0, top)) for top in (4, 2, 7))
         sizes = [round(2 ** rng.uniform(3, 7)) for _ in range(rng.integers(1, 3))]
         network = recurrent(cell, inputs, sizes, outputs, seed=number)
-        seen = simulated(network, multipliers)
         name = f"{cell} {'-'.join(map(str, [inputs, *sizes, outputs]))}"
-        target = int(1.3 * network.macs / multipliers) + 100
-        rows.append(
-            [name, network.macs, multipliers, seen.interval_cycles, seen.latency_cycles, target]
-        )
+        yield name, network, multipliers, int(1.3 * network.macs / multipliers) + 100
+
+
+def cycles():
+    rows = []
+    for name, network, multipliers, target in random_cases(SHAPES):
+        seen = simulated(network, multipliers)
+        measured = [seen.interval_cycles, seen.latency_cycles]
+        rows.append([name, network.macs, multipliers, *measured, target])
     header = ["network", "MACs", "multipliers", "interval", "latency", "target"]
     return header, rows, all(latency <= target for *_, latency, target in rows)
+
+
+def survey():
+    """Those of many more shapes whose planned latency is over the target. It sets no limit."""
+    rows = []
+    for name, network, multipliers, target in random_cases(SURVEYED):
+        x = np.random.default_rng(1).uniform(-1, 1, (200, network.ports[0]))
+        timing = plan_folded(quantize(network, x, bits=16), multipliers).timing
+        if timing.latency > target:
+            rows.append([name, multipliers, timing.interval, timing.latency, target])
+    return [f"of {SURVEYED} networks", "multipliers", "interval", "latency", "target"], rows, True
 
 
 def pruned():
@@ -98,4 +114,4 @@ def routed():
 
 
 if __name__ == "__main__":
-    run_sections(cycles, pruned, overdrive, routed)
+    run_sections(cycles, survey, pruned, overdrive, routed)

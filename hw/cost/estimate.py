@@ -189,10 +189,12 @@ def _count_macs(tally: Tally, array: Schedule, live_rows: Sequence[int]) -> None
         factor = max(run.operand_width, run.weight_width)
         lane = map_multiplier(tally.family, run.operand_width, factor, run.operand_width + factor)
         tally.dsps += lanes * (lane.dsps - each.dsps)
-        tally.add(
-            adders=lanes * total_width, soft_products=lanes * (lane.soft_bits - each.soft_bits)
-        )
-        tally.choose(len(run.alignments), lanes * total_width)
+        tally.add(soft_products=lanes * (lane.soft_bits - each.soft_bits))
+        if shifts := [abs(each).bit_length() - 1 for each in run.alignments[1:]]:
+            # A shifted product is zeros below its shift, and cannot use a DSP block's own adder.
+            mean_width = total_width - sum(shifts) // len(shifts)
+            tally.choose(len(run.alignments), lanes * mean_width)
+            tally.add(adders=lanes * total_width * tally.family.dsp_adds)
     adders = cells
     if tally.family.dsp_adds and each.dsps == 1:
         adders = array.rows * len(chain_lengths(array.columns)) * (array.columns > 1)
