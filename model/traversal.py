@@ -108,7 +108,12 @@ def walk(
     `compute` is called once for each other layer, in order, on all of its samples. A loop's values
     are found before that, step by step, with `in_loops`.
     """
-    values, tape = list(known), _Tape(wiring, batch)
+    values = list(known)
+    if wiring.is_chain:  # training on small batches would spend a third of its time on the tape
+        for index in range(len(known) - 1, len(wiring.reads)):
+            values.append(compute(index, values[-1]))
+        return values
+    tape = _Tape(wiring, batch)
     for value, samples in enumerate(known):
         tape.record(value, samples)
     for index in range(len(known) - 1, len(wiring.reads)):
@@ -136,6 +141,12 @@ def walk_back(
     that by its operand. It is called once for each sample of each layer, and may give None for a
     derivative that nobody wants.
     """
+    if wiring.is_chain:
+        found = [by_outputs]
+        for index in reversed(range(len(wiring.reads))):
+            by_operand = pull(index, found[-1], slice(None))
+            found.append(np.zeros(batch.inputs.shape) if by_operand is None else by_operand)
+        return found[::-1]
     tape = _Tape(wiring, Batch(batch.inputs, batch.sequences, batch.answers))
     for tap, part in split(wiring.output, by_outputs):
         tape.values[tap.value] = part
@@ -194,9 +205,6 @@ class _Tape:
     def add(self, index: int, operand: Array, samples: slice) -> None:
         """Adds to what a layer's taps read."""
         wiring = self._wiring
-        if wiring.is_chain:
-            self.values[index] = operand
-            return
         for tap in wiring.reads[index]:
             self.current(tap.value)
         pieces = split(wiring.reads[index], operand)
