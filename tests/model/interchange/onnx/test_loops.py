@@ -77,6 +77,8 @@ def loop(pick=PICK, cell=CELL, go="go2 = Identity(go)", **changes):
             {after}
         }}""".format(pick=pick, cell=cell, go=go, **parts)
     )
+    for node in model.graph.node:  # the oldest parser takes no empty name
+        node.input[:] = ["" if name == "absent" else name for name in node.input]
     model.graph.initializer.extend(numpy_helper.from_array(x, n) for n, x in CONSTANTS.items())
     return model
 
@@ -86,8 +88,8 @@ def body_of(model):
 
 
 FORMS = {
-    "a count of rounds alone": loop(entry='""'),
-    "a condition alone": loop(most='""', go="go2 = Less(k2, n5)"),
+    "a count of rounds alone": loop(entry="absent"),
+    "a condition alone": loop(most="absent", go="go2 = Less(k2, n5)"),
     "the batch first": loop("now = Gather<axis = 1>(x, k)"),
     "a counter from one": loop(
         "j = Add(k, minus)  now = Gather(s, j)", before="minus = Neg(n1)", first="n1"
@@ -140,7 +142,7 @@ def test_it_is_read_exactly_if_it_takes_each_step(read):
     """The sequence that the runtime gives shows how many rounds there were."""
     accepted = 0
     for most, count, limit, first in itertools.product(
-        ['""', "n4", "n5", "n6"], ["i", "k", "k2"], ["n3", "n4", "n5", "n6"], ["n0", "n1"]
+        ["absent", "n4", "n5", "n6"], ["i", "k", "k2"], ["n3", "n4", "n5", "n6"], ["n0", "n1"]
     ):
         counting = {"go": f"go2 = Less({count}, {limit})", "most": most, "first": first}
         if run(loop("now = Gather(s, n0)", **counting), X).shape[1] == 5:
@@ -165,7 +167,7 @@ REFUSED = {
     "uses its counter": loop("p = Gather(s, i)  f = Cast<to = 1>(i)  now = Mul(p, f)"),
     "does not run once": loop(entry="no"),
     "once for each step": loop(steps="steps"),
-    "none to start with": loop(entry='""', go="go2 = Less(k2, n3)"),
+    "none to start with": loop(entry="absent", go="go2 = Less(k2, n3)"),
     "nested loops": loop(NESTED),
     "not run over the steps": loop("now = Gather(s, n0)"),
     "neither the current step": loop(
