@@ -11,7 +11,7 @@ from ..model.data.columns import Column, ColumnList, Columns
 from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.interchange.loading import Activations, Model, load
-from ..model.network import Layer
+from ..model.layers import Layer
 from ..model.quantizer.refitting import refit
 from ..model.storage import save
 from .delivery import Build, deliver

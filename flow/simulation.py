@@ -7,7 +7,7 @@ import numpy as np
 
 from ..model.accuracy import judged
 from ..model.fixed import FixedNetwork
-from ..model.fixed_layer import FixedElementwise, FixedLayer
+from ..model.fixed_layer import FixedLayer
 from ..sim.verify import FloatReference, Reload, Verification, verify_network
 from ..sim.verify_unit import UnitVerification, verify_unit
 from .folder.build_folder import BuildFolder
@@ -55,6 +55,5 @@ def _with_other_weights(fixed: FixedNetwork) -> FixedNetwork:
 
 def _other_layer(layer: FixedLayer) -> FixedLayer:
     # Beside products, weights are part of the hardware.
-    is_wired = isinstance(layer, FixedElementwise) and layer.products
-    weights = layer.weights if is_wired else ~np.roll(layer.weights, 1, axis=0)
+    weights = layer.weights if layer.products else ~np.roll(layer.weights, 1, axis=0)
     return replace(layer, weights=weights, bias=~layer.bias >> 1)

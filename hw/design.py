@@ -35,7 +35,7 @@ class Design:
         layers = [
             (
                 layer.inputs,
-                layer.weights.tolist() if getattr(layer, "products", 0) else layer.weights.shape,
+                layer.weights.tolist() if layer.products else layer.weights.shape,
                 str(layer.activation),
                 [(x.shift, x.format, x.output, x.unit and x.unit.method) for x in layer.finishes],
             )

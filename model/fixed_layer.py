@@ -69,6 +69,7 @@ class FixedLayer:
     finishes: Sequence[Finish]
     activation: Activation
     scales: Floats | None = None
+    products = 0  # as in `Layer`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "inputs", tuple(self.inputs))

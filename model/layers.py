@@ -17,6 +17,7 @@ class Layer:
     weights: Floats
     bias: Floats
     activation: Activation = LINEAR
+    products = 0  # of its terms; only an `Elementwise` has any
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", np.ascontiguousarray(self.weights, dtype=np.float64))

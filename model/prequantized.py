@@ -11,7 +11,8 @@ from .activations import LINEAR, RELU, Floats
 from .errors import InputError
 from .fixed_layer import MAX_SUM, MIN_SHIFT, Finish, FixedLayer, SumTooWide
 from .formats import Codes, Format, round_half_up, signed_width, steps
-from .network import Layer, Network
+from .layers import Layer
+from .network import Network
 
 MAX_TRAINED_BITS = 16
 FLOAT_CURE = "export the float model, which is then quantised here"

@@ -123,6 +123,11 @@ class Wiring:
     def stateful(self) -> bool:
         return self.steps == 1 and any(self.depths)
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether there is time at all: on a stream, or within a vector."""
+        return self.stateful or self.steps > 1
+
     @cached_property
     def stepped_layers(self) -> int:
         """How many of the first layers run at each step. The others run only at the last."""
@@ -171,7 +176,7 @@ class Wiring:
 
     def windowed(self, window: int) -> "Wiring":
         """The same layers on a stream, whose last `window` steps make up the former inputs."""
-        if any(self.depths) or self.steps > 1:
+        if self.has_steps:
             raise InputError("the model has steps of its own: use --stream in place of --window")
         if window < 1 or self.sizes[0] % window:
             raise InputError(

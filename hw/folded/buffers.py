@@ -33,7 +33,7 @@ class Buffers(wiring.Component):
         self._program, self._input_depth = program, input_depth
         schedule = program.schedule
         run, self._ports = schedule.run, range(1 + bool(program.rotations[1]))
-        self._clears = run.wiring.stateful or run.wiring.steps > 1
+        self._clears = run.wiring.has_steps
         self._delays, self._depth = schedule.placement.longest_delay, schedule.placement.depth
         if self._delays:  # so that addresses wrap by themselves
             self._depth = 1 << (self._depth - 1).bit_length()

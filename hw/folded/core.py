@@ -37,7 +37,7 @@ class FoldedCore(wiring.Component):
         plan, wires = self.plan, self.plan.network.wiring
         chain: dict[str, Any] = {"ingress": Ingress(plan.input, plan.timing.interval, wires.steps)}
         for index, array in enumerate(plan.arrays):
-            run, clears = array.run, wires.stateful or wires.steps > 1
+            run, clears = array.run, wires.has_steps
             chain[f"inlet{index}"] = Gearbox(array.inlet, run.input_width, clears)
             chain[f"array{index}"] = MacArray(array, *plan.buffer_depths(index))
             if wires.stateful:

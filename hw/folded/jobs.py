@@ -132,7 +132,7 @@ class LayerRun:
 
 def cuts(wiring: Wiring) -> list[int]:
     """The values at which a network falls into two, so that another array can take over."""
-    if wiring.stateful or wiring.steps > 1:
+    if wiring.has_steps:
         return []
     passed = {value for index, tap in wiring.taps() for value in range(tap.value + 1, index + 1)}
     return [value for value in range(1, wiring.hidden_layers + 1) if value not in passed]
@@ -152,14 +152,13 @@ def _job(value: int, layer: FixedLayer, operand: Operand, first: int, reloadable
     """`first` is the place of its first weight among the network's parameters."""
     weights, neurons = layer.weights, len(layer.finishes)
     elementwise = layer if isinstance(layer, FixedElementwise) else None
-    has_products = bool(elementwise and elementwise.products)
-    takes_all = not has_products and (reloadable or not is_sparse(weights))
+    takes_all = not layer.products and (reloadable or not is_sparse(weights))
     place = np.arange(weights.size) if takes_all else np.flatnonzero(weights)
     (row, neuron), zero = np.divmod(place, neurons), np.broadcast_to(np.int64(0), len(place))
     none = np.broadcast_to(np.int64(EMPTY), len(place))
     source = place if elementwise else row
     terms = Terms(neuron, source, weights.ravel()[place], first + place, zero, none)
-    if elementwise and has_products:
+    if elementwise and layer.products:
         is_product = row < elementwise.products
         terms = replace(
             terms,

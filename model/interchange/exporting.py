@@ -7,7 +7,8 @@ import numpy as np
 
 from ..activations import DEFINITIONS, LINEAR
 from ..errors import InputError
-from ..network import Layer, Network
+from ..layers import Layer
+from ..network import Network
 from ..prequantized import QuantizedNetwork
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for every runtime in use

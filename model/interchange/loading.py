@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from ..activations import LINEAR, Activation
 from ..errors import InputError
 from ..files.reading import check_file_size, naming, reading
-from ..network import Layer, Network
+from ..layers import Layer
+from ..network import Network
 from .scikit import is_estimator, read_estimator
 from .signals.reading import NO_STEPS
 from .tensors.files import read_npz, read_safetensors

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..activations import LINEAR, Activation, Floats
 from ..errors import InputError
-from ..network import Layer, Network
+from ..layers import Layer
+from ..network import Network
 from .class_names import check_classes
 from .signals.combining import both_classes
 

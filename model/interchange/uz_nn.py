@@ -17,7 +17,8 @@ from ..activations import Floats
 from ..data.tables.layout import filled_lines, find_separator, split, trimmed
 from ..errors import InputError
 from ..files.reading import check_file_size, open_text, reading, shown
-from ..network import Layer, check_size
+from ..layers import Layer
+from ..network import check_size
 
 _LAYER = re.compile(r"layer[ _-]?(\d+|out(?:put)?)")
 _HALF = re.compile(r"(weight)s?|bias(?:es)?")

@@ -10,7 +10,8 @@ import numpy as np
 from ..activations import LINEAR, RELU, Activation, Floats
 from ..fixed_layer import Finish
 from ..formats import MAX_WIDTH, Format
-from ..network import Layer, Network
+from ..layers import Layer
+from ..network import Network
 from ..units.approximation import MAX_UNIT_WIDTH, approximate
 from ..units.plan import has_plan
 from ..units.unit import IdealUnit, Unit

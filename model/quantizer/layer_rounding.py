@@ -25,10 +25,6 @@ from .practice import Moments
 _BIAS_BITS = 3  # at least, below the LSB of a neuron with products
 
 
-def product_count(layer: Layer | FixedLayer) -> int:
-    return layer.products if isinstance(layer, Elementwise | FixedElementwise) else 0
-
-
 def in_codes(
     layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]
 ) -> tuple[list[Floats], Floats]:
@@ -49,7 +45,7 @@ def with_shifts(
     """The finishes, shifted for the finest weights that `weight_bits` hold."""
     gains, bias = in_codes(layer, inputs, finishes)
     top = (1 << (weight_bits - 1)) - 1
-    if products := product_count(layer):
+    if products := layer.products:
         shifts = np.full(len(finishes), _aligning_shift(gains[0], bias, products, top))
     else:
         largest = np.concatenate([np.abs(each).max(axis=0) for each in gains]) * spare
@@ -73,7 +69,7 @@ def round_layer(
 ) -> FixedLayer:
     """Given the inputs' covariance, each neuron's weights make up for each other's rounding."""
     gains, bias = in_codes(layer, inputs, finishes)
-    products, input_steps = product_count(layer), steps(inputs)
+    products, input_steps = layer.products, steps(inputs)
     weights, mean = (
         np.zeros(layer.weights.shape, dtype=np.int64),
         layer.terms(moments.mean / input_steps),

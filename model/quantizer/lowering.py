@@ -14,7 +14,7 @@ from ..network import Network
 from ..units.heads import MAX_PROBABILITY_BITS, Head, argmax_head, softmax_head
 from ..wiring import picked
 from .finishes import has_unit, plain_finishes, plain_formats, unit_finish, unit_output
-from .layer_rounding import product_count, round_layer, with_shifts
+from .layer_rounding import round_layer, with_shifts
 from .port_formats import balanced_widths, input_formats, shared_if_same_lane, whole_format
 from .practice import Moments
 from .promise.calibration import Calibration
@@ -158,7 +158,7 @@ class Lowering:
 
     def _is_carried(self, index: int) -> bool:
         layer, loops = self.network.layers[index], self.network.wiring.loops
-        is_wide = product_count(layer) or any(index in each for each in loops)
+        is_wide = layer.products or any(index in each for each in loops)
         return bool(is_wide) and not has_unit(layer.activation)
 
     def _hidden_finishes(self, sums: Sequence[Span], widths: Widths) -> list[list[Finish]]:

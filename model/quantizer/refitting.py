@@ -14,7 +14,7 @@ from ..layers import Elementwise, Layer
 from ..network import Network
 from ..prequantized import QuantizedNetwork
 from ..wiring import picked
-from .layer_rounding import in_codes, product_count, round_layer
+from .layer_rounding import in_codes, round_layer
 from .practice import Curriculum, Moments, layer_moments
 from .promise.calibration import calibrate
 from .promise.judge import Judge
@@ -94,7 +94,7 @@ def _check_wiring(built: FixedNetwork, network: Network) -> None:
     for index, (new, old) in enumerate(zip(network.layers, built.layers, strict=True)):
         same = {
             "is of another kind": isinstance(new, Elementwise) == isinstance(old, FixedElementwise)
-            and product_count(new) == product_count(old),
+            and new.products == old.products,
             "is wired in another way": ours.reads[index] == theirs.reads[index]
             and (index < ours.hidden_layers) == (index < theirs.hidden_layers),
         }
@@ -124,12 +124,12 @@ def _fitted(
             need = np.maximum(*needs)
             scales[index + 1] = np.maximum(need, need.max() / 4 + 1e-30) / (_FULL * fill)
             layer = rescaled(layer, np.ones(len(read)), scales[index + 1])
-        if product_count(layer):
+        if layer.products:
             new = _with_same_weights(layer, old, capacity, taken, index + 1)
         else:
             new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, taken)
         uses = {
-            "weights": 0 if product_count(old) else _use_of_weights(layer, old, capacity).max(),
+            "weights": 0 if old.products else _use_of_weights(layer, old, capacity).max(),
             "biases": np.abs(new.rounding_bias).max() / (2.0 ** (capacity.bias_bits - 1) - 1),
         }
         for what, use in uses.items():
@@ -146,7 +146,7 @@ def _with_same_weights(
     layer: Layer, old: FixedLayer, capacity: Capacity, moments: Moments, number: int
 ) -> FixedLayer:
     """Of a layer with products, only the bias is in a memory."""
-    products, (gains, _) = product_count(old), in_codes(layer, old.inputs, old.finishes)
+    products, (gains, _) = old.products, in_codes(layer, old.inputs, old.finishes)
     if np.array_equal(gains[0][:products], old.weights[:products]):
         new = round_layer(layer, old.inputs, old.finishes, capacity.weight_bits, moments)
         if np.array_equal(new.weights, old.weights):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from ..activations import Floats
 from ..layers import Layer
 from ..network import Network
-from .layer_rounding import product_count
 
 _SCALE_FREE = ("linear", "relu", "leaky_relu")  # f(k x) = k f(x) for any positive k
 
@@ -17,7 +16,7 @@ def can_rescale(network: Network, index: int) -> bool:
         network.layers[index].activation.name in _SCALE_FREE
         and index < network.wiring.hidden_layers
         and all(each > index for each in readers)
-        and not any(product_count(network.layers[each]) for each in (index, *readers))
+        and not any(network.layers[each].products for each in (index, *readers))
     )
 
 

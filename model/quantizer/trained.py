@@ -11,9 +11,11 @@ from ..errors import InputError
 from ..fixed import FixedNetwork
 from ..fixed_layer import Finish, FixedLayer, SumTooWide
 from ..formats import MAX_WIDTH, Format, code_limits, signed_width, steps
-from ..network import Layer, as_rows, row_blocks
+from ..layers import Layer
+from ..network import as_rows
 from ..prequantized import QuantizedNetwork, Rounding, exact_layer, fraction_bits
 from ..progress import log
+from ..traversal import row_blocks
 from .layer_rounding import round_layer
 from .lowering import Lowering, Widths
 from .practice import Moments

@@ -11,7 +11,6 @@ from ..fixed import FixedNetwork
 from ..formats import MAX_WIDTH, Format
 from ..layers import factors_of
 from ..prequantized import QuantizedNetwork
-from .layer_rounding import product_count
 from .lowering import Lowering, Widths
 from .overflow import without_overflow
 from .port_formats import shared_if_same_lane
@@ -61,7 +60,7 @@ def _cost(found: Found) -> tuple[bool, int]:
     layers, is_met = found[0].layers, found[1]
     operand = max(each.signed_width for layer in layers for each in set(layer.inputs))
     multipliers = [(operand, max(layer.weight_bits for layer in layers))]
-    for layer in filter(product_count, layers):
+    for layer in (each for each in layers if each.products):
         a, b = factors_of(np.array([x.signed_width for x in layer.inputs]), layer.weights.shape)
         multipliers.append((a[: len(b)].max(), b.max()))
     return not is_met, int(np.prod(-(-np.array(multipliers) // _DSP_OPERAND_BITS), axis=1).max())

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..activations import Activation, Floats, softplus
 from ..errors import CheckFailed, InputError
-from ..network import Layer, Network, check_size
+from ..layers import Layer
+from ..network import Network, check_size
 from ..progress import progress_bar
 from .gradients import Parameters, backpropagate, through_softmax
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...activations import RELU, Floats
 from ...errors import InputError
-from ...network import Layer
+from ...layers import Layer
 from ...prequantized import FLOAT_CURE
 from .affine import Affine, beside
 from .graph import Block

@@ -7,7 +7,7 @@ from ...data.arrays.files import list_arrays, load_array
 from ...errors import InputError
 from ...files.parsing import parsing
 from ...files.reading import shown
-from ...network import Layer
+from ...layers import Layer
 from .names import arrange
 
 _FLOATS = {"F64", "F32", "F16", "BF16"}

@@ -11,7 +11,8 @@ import numpy as np
 from ...activations import Floats
 from ...errors import InputError
 from ...files.reading import shortened, shown
-from ...network import Layer, check_size
+from ...layers import Layer
+from ...network import check_size
 
 Shapes = Mapping[str, tuple[int, ...]]
 Pair = tuple[str, str | None]  # the names of a layer's weights and bias

@@ -13,11 +13,12 @@ from ...activations import RELU, Activation, Floats, softmax
 from ...fixed import FixedNetwork
 from ...fixed_layer import Finish, FixedLayer
 from ...formats import Format
-from ...network import Layer, Network
+from ...layers import Layer
+from ...network import Network
 from ...prequantized import fraction_bits
 from ...wiring import picked
 from ..finishes import has_unit, plain_formats, unit_output
-from ..layer_rounding import in_codes, product_count, round_layer
+from ..layer_rounding import in_codes, round_layer
 from ..lowering import Lowering
 from ..overflow import without_overflow
 from ..port_formats import at_most_as_fine
@@ -236,7 +237,7 @@ def _width(integer: int, step: float) -> int:
 def _exact_layer(layer: Layer, inputs: Sequence[Format], finishes: Sequence[Finish]) -> FixedLayer:
     """Each neuron gets the least shift at which its weights are whole numbers."""
     gains, _ = in_codes(layer, inputs, finishes)
-    most = _BIAS_BITS + _MOST_BITS * (2 if product_count(layer) else 1)
+    most = _BIAS_BITS + _MOST_BITS * (2 if layer.products else 1)
     shifts = np.concatenate(list(map(fraction_bits, gains))).clip(_BIAS_BITS, most)
     shifted = [replace(x, shift=int(shift)) for x, shift in zip(finishes, shifts, strict=True)]
     return round_layer(layer, inputs, shifted, 62, Moments(np.zeros(len(inputs))))

@@ -9,7 +9,6 @@ from ...formats import Codes
 from ...network import Network, Pass
 from ...training.gradients import Gradient, Parameters, backpropagate
 from ...traversal import split
-from ..layer_rounding import product_count
 
 # Turns output errors, a row each, into those that count. It is linear and symmetric in each row.
 Weigh = Callable[[Floats], Floats]
@@ -32,7 +31,7 @@ class Student:
         self._layer = np.repeat(np.arange(len(shapes)), shapes.prod(axis=1))
         self._row, self._neuron = np.hstack([np.indices(x).reshape(2, -1) for x in shapes])
         self.is_bias = self._row == shapes[self._layer, 0] - 1
-        self.is_product = self._row < np.array([*map(product_count, network.layers)])[self._layer]
+        self.is_product = self._row < np.array([x.products for x in network.layers])[self._layer]
         self.evaluate()
 
     def evaluate(self) -> float:
@@ -85,7 +84,7 @@ class Student:
     def _probed(self) -> Gradient:
         """Factors are shaken: a trained squared error has no slope, yet feels every change."""
         operands = [
-            x * self._rng.normal(1, _SHAKE * layer.factors, x.shape) if product_count(layer) else x
+            x * self._rng.normal(1, _SHAKE * layer.factors, x.shape) if layer.products else x
             for layer, x in zip(self.network.layers, self.inputs, strict=True)
         ]
         signs = self._rng.choice([-1.0, 1.0], self.errors.shape)
