@@ -40,7 +40,11 @@ class Backward:
         for summed, gain in node.links:
             lost = reach * gain.reach[:, None] + (centre + reach) * gain.rest[:, None]
             lost *= summed.gaps.magnitude[:, None]
-            self._spread[:, 0] += lost.sum(axis=2)
+            total = lost.sum(axis=2)
+            if node.unsure:
+                stretched = lost * node.unsure.stretches[:, None]
+                total = np.minimum(total, np.linalg.norm(stretched, axis=2))
+            self._spread[:, 0] += total
             lost += centre * (node.own.rest - node.rounding).clip(0)[:, None]
             self.gains += summed.shares @ lost.swapaxes(1, 2)
             onward = influence * gain.centre[:, None, None]

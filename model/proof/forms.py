@@ -20,6 +20,7 @@ from .curves import Range
 SLACK = 2.0**-36
 _SINGLE = 2.0**-23  # twice what one operation in float32 loses
 _UNDERFLOW = 1e-30
+_LEAST_EMPHASIS = 1e-6
 
 
 class Affine:
@@ -88,6 +89,25 @@ class Form(NamedTuple):
         symbols[:, : few.shape[1]] += few
         lost = _SINGLE * plain.rest
         return Form(plain, symbols, self.fresh + other.fresh).widened(Range(-lost, lost))
+
+
+def half_axes(form: Form, emphasis: Floats) -> Floats:
+    """Of an ellipsoid that holds all neurons at once: `sum((value / half axis) ** 2) <= 1`.
+
+    Neurons that share symbols cannot all be at their largest. Any `emphasis` gives a right answer,
+    and a neuron with more of it a shorter axis.
+    """
+    weights = emphasis / (emphasis.sum(axis=1, keepdims=True) + 1e-300) + _LEAST_EMPHASIS
+    scales = np.sqrt(weights) / (form.plain.size + _UNDERFLOW)
+    known = np.concatenate([form.plain.centre[:, None], form.plain.places], axis=1)
+    parts = [known * scales[:, None], form.symbols * scales[:, None].astype(np.float32)]
+    rows = np.concatenate(parts, axis=1, dtype=np.float32)
+    # The scaled values' squares sum to u @ products @ u, for some u between -1 and 1.
+    products, ones = rows @ rows.swapaxes(1, 2), np.ones(rows.shape[1], np.float32)
+    squares = (np.abs(products, out=products) @ ones @ ones).astype(np.float64)
+    lost = _SINGLE * 2 * (sum(rows.shape[1:]) + 4) * weights.sum(axis=1)
+    radius = np.sqrt(squares + lost) + np.linalg.norm(form.fresh * scales, axis=1)
+    return radius[:, None] / scales
 
 
 class Term(NamedTuple):

@@ -13,9 +13,10 @@ from ..activations import Floats
 from ..formats import Codes
 from .circuit import Circuit, Neurons, Products, Sum
 from .curves import Range
-from .forms import SLACK, Affine, Form, Term, weighted_sum
+from .forms import SLACK, Affine, Form, Term, half_axes, weighted_sum
 
 Flags = NDArray[np.bool_]
+_MANY_NEURONS = 8  # with fewer, all may well be at their largest at once
 
 
 class Summed(NamedTuple):
@@ -35,6 +36,16 @@ class Summed(NamedTuple):
         return np.abs(self.value.plain.places) / (self.value.plain.reach[:, None] + 1e-300)
 
 
+class Unsure(NamedTuple):
+    """The part of what is unknown in a node's gap that is in proportion to its sum's gap.
+
+    Terms of that kind add up to no more than the Euclidean length of `sizes * stretches`.
+    """
+
+    sizes: Floats
+    stretches: Floats
+
+
 class Node(NamedTuple):
     """Its gap is also `own`, and each link's sum's gap times that link's gain."""
 
@@ -44,6 +55,7 @@ class Node(NamedTuple):
     links: Sequence[tuple[Summed, Affine]]
     own: Affine
     rounding: Floats  # the part of what is unknown in its gap that no narrower box would remove
+    unsure: Unsure | None = None
 
 
 class Pass:
@@ -91,8 +103,24 @@ class Pass:
         value, gap = weighted_sum(values, bias), weighted_sum(gaps, drift)
         # Plain intervals are the tighter where wide boxes saturate the neurons.
         reached = value.plain.range.within(Range(middle - radius, middle + radius))
-        fixed = value.plain.plus(gap.plain).range.within(reached.plus(gap_range := gap.plain.range))
+        gap_range = self._range(gap)
+        fixed = value.plain.plus(gap.plain).range.within(reached.plus(gap_range))
         return Summed(total, value, gap, drift, reached, gap_range, fixed)
+
+    def _range(self, gap: Form) -> Range:
+        """Narrower than the form's own, as earlier `unsure` parts cannot all be at their ends."""
+        saved = np.zeros_like(gap.fresh)
+        for node, first in zip(self.nodes, self.firsts, strict=False):
+            if node.unsure and first < gap.symbols.shape[1]:
+                part = np.abs(gap.symbols[:, first : first + node.rounding.shape[1]], dtype=float)
+                shares = node.unsure.sizes / node.gap.fresh
+                plain, stretched = (
+                    each[:, None, : part.shape[1]]
+                    for each in (shares, shares * node.unsure.stretches)
+                )
+                apart = plain @ part
+                saved += (apart - np.sqrt(stretched**2 @ np.square(part, out=part)))[:, 0].clip(0)
+        return gap.plain.range.plus(Range(saved, -saved))
 
     def _neurons(self, node: Neurons, is_live: Flags) -> Node:
         summed, finishing = self._summed(node.sum), node.finishing
@@ -117,6 +145,10 @@ class Pass:
 
         is_apart, own = chosen(unsure := slopes.radius * gaps.magnitude)
         gap = summed.gap.times(np.where(is_apart, fixed.slope, slopes.centre)).plus(own)
+        joint = None
+        if unsure.shape[1] >= _MANY_NEURONS:
+            stretches = half_axes(summed.gap, unsure) / (gaps.magnitude + 1e-300)
+            joint = Unsure(unsure * ~is_apart, stretches * (1 + SLACK))
         gap = gap.widened(Range(-unsure * ~is_apart, unsure * ~is_apart))
         value = summed.value.times(plain.slope).widened(plain.rest.plus(slack))
 
@@ -126,7 +158,9 @@ class Pass:
         gain = halfway.times(bend * ~is_apart).widened(
             Range(*np.where(is_apart, fixed.slope, level))
         )
-        return Node(value, gap, plain.values.plus(slack), [(summed, gain)], own, rounding.radius)
+        return Node(
+            value, gap, plain.values.plus(slack), [(summed, gain)], own, rounding.radius, joint
+        )
 
     def _watch(self, summed: Summed, unflagged: Range, is_live: Flags) -> None:
         sums = summed.fixed_values
@@ -172,4 +206,5 @@ def _only_where(is_live: Flags, node: Node) -> Node:
     links = [(summed, gain.times(gate)) for summed, gain in node.links]
     values = Range(*(side * gate for side in node.values))
     forms = node.value.times(gate), node.gap.times(gate)
-    return Node(*forms, values, links, node.own.times(gate), node.rounding)
+    unsure = node.unsure and node.unsure._replace(sizes=node.unsure.sizes * gate)
+    return Node(*forms, values, links, node.own.times(gate), node.rounding, unsure)

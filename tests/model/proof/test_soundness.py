@@ -10,7 +10,7 @@ from graphs import random_graph
 from neurofab.model import Activation, Network, quantize
 from neurofab.model.activations import DEFINITIONS
 from neurofab.model.formats import code_limits, steps
-from neurofab.model.proof import circuit, finishing
+from neurofab.model.proof import circuit, finishing, forms
 from neurofab.model.proof.boxes import errors
 from neurofab.model.proof.curves import Range, curve_of
 from neurofab.model.proof.forward import Pass
@@ -71,6 +71,8 @@ def violations(seeds):
 def test_no_code_of_200_tiny_networks_passes_the_bound(first, monkeypatch):
     if first % 2:  # or overflow would always be decided by trying every code
         monkeypatch.setattr("neurofab.model.proof.prove._MOST_TO_TRY", 1)
+    if first % 3:  # or no layer would be wide enough to be bounded as a whole
+        monkeypatch.setattr("neurofab.model.proof.forward._MANY_NEURONS", 2)
     assert not [*violations(range(first, first + 25))]
 
 
@@ -131,3 +133,18 @@ def test_small_boxes_hold_their_own_points(seed):
     found = (np.abs(outputs - network.predict(points)) * ~flags[:, None]).reshape(300, 150, -1)
     assert (found <= bounds).all()
     assert (found.max(axis=0) / bounds).max() > 0.4  # or a bound that is far too high would pass
+
+
+@pytest.mark.parametrize("size", [1e-20, 1.0, 1e15])
+def test_the_ellipsoid_holds_every_corner_and_is_tighter_than_the_box(size):
+    rng, (boxes, width) = np.random.default_rng(0), (40, 24)
+    rows = size * rng.normal(size=(boxes, 11, width)) * 10 ** rng.uniform(-2, 0, (boxes, 1, width))
+    rows[0] = np.abs(rows[0])  # here all can be at their largest at once
+    rows = rows.astype(np.float32)
+    exact, fresh = rows.astype(float), np.full((boxes, width), size * 1e-4)
+    plain = forms.Affine(exact[:, 0], exact[:, 1:3], np.abs(exact[:, 3:]).sum(axis=1) + fresh)
+    axes = forms.half_axes(forms.Form(plain, rows[:, 3:], fresh), np.ones((boxes, width)))
+    corners = np.array([*product([1], *[[-1, 1]] * 10)]) @ exact
+    lengths = np.linalg.norm((np.abs(corners) + fresh[:, None]) / axes[:, None], axis=2).max(axis=1)
+    assert 0.999 < lengths[0] <= 1 and (lengths <= 1).all() and lengths.min() > 0.7
+    assert (np.linalg.norm(plain.size / axes, axis=1)[1:] > 1.3).all()
