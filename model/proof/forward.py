@@ -16,6 +16,7 @@ from .curves import Range
 from .forms import SLACK, Affine, Form, Term, half_axes, weighted_sum
 
 Flags = NDArray[np.bool_]
+_SYMBOL_GAIN = 4  # halving a box takes far more off its symbols than off its places
 _MANY_NEURONS = 8  # with fewer, all may well be at their largest at once
 
 
@@ -29,11 +30,7 @@ class Summed(NamedTuple):
     values: Range
     gaps: Range
     fixed_values: Range
-
-    @property
-    def shares(self) -> Floats:
-        """For each input and neuron: its share of the value's range."""
-        return np.abs(self.value.plain.places) / (self.value.plain.reach[:, None] + 1e-300)
+    shares: Floats  # for each input and neuron: its share of the value's range
 
 
 class Unsure(NamedTuple):
@@ -72,6 +69,7 @@ class Pass:
         value = Form(Affine(boxes.centre, radii, zeros), none, zeros)
         self.nodes = [Node(value, Form(nothing, none, zeros), boxes, (), nothing, zeros)]
         self.firsts = [0, inputs]  # of each node's symbols
+        self._causes = np.zeros((count, inputs, inputs), np.float32)  # inputs' shares of symbols
         for node in circuit.nodes:
             is_live = (ages >= node.delay)[:, None]
             made = (
@@ -79,6 +77,8 @@ class Pass:
             )
             self.nodes.append(made if is_live.all() else _only_where(is_live, made))
             self.firsts.append(self.firsts[-1] + made.rounding.shape[1])
+            causes = [self._causes, made.links[0][0].shares]
+            self._causes = np.concatenate(causes, axis=2, dtype=np.float32)
         self.output = self._summed(circuit.output)
 
     def _constant(self, values: Floats) -> Affine:
@@ -105,7 +105,10 @@ class Pass:
         reached = value.plain.range.within(Range(middle - radius, middle + radius))
         gap_range = self._range(gap)
         fixed = value.plain.plus(gap.plain).range.within(reached.plus(gap_range))
-        return Summed(total, value, gap, drift, reached, gap_range, fixed)
+        causes = self._causes[..., : value.symbols.shape[1]]
+        moves = np.abs(value.plain.places) + _SYMBOL_GAIN * (causes @ np.abs(value.symbols))
+        shares = moves / (moves.sum(axis=1, keepdims=True) + 1e-300)
+        return Summed(total, value, gap, drift, reached, gap_range, fixed, shares)
 
     def _range(self, gap: Form) -> Range:
         """Narrower than the form's own, as earlier `unsure` parts cannot all be at their ends."""
@@ -170,8 +173,8 @@ class Pass:
         boxes, worst = np.arange(len(beyond)), beyond.argmax(axis=1)
         is_worse = beyond[boxes, worst] > self.excess
         self.excess = np.maximum(self.excess, beyond[boxes, worst])
-        moves = np.abs(summed.value.plain.places[boxes, :, worst])
-        self.excess_shares = np.where(is_worse[:, None], moves, self.excess_shares)
+        shares = summed.shares[boxes, :, worst]
+        self.excess_shares = np.where(is_worse[:, None], shares, self.excess_shares)
 
     def _products(self, node: Products) -> Node:
         """The gap of a * b is that of a times the fixed b, plus a times that of b."""
