@@ -10,6 +10,7 @@ from ...model.errors import CheckFailed, InputError
 from ...model.fixed import FixedNetwork
 from ...model.quantizer.port_formats import lane_width
 from ...model.units.heads import Argmax
+from ...model.wiring import Wiring
 from ..cost.estimate import array_cost
 from ..ports import Port
 from .jobs import LayerRun, cuts
@@ -58,8 +59,8 @@ def plan_for_interval(
     _check_positive(interval, "the interval must be at least 1 cycle")
     ports = stream_ports(network, lanes, lane_bits)
     if (beats := max(port.beats for port in ports)) > interval:
-        needed = max(-(-len(port.formats) // interval) for port in ports)
-        raise CheckFailed(f"a vector takes {beats} beats, over {interval}: use --lanes {needed}")
+        cure = _cure_for_beats(network, interval)
+        raise CheckFailed(f"a vector takes {beats} beats, over {interval}: {cure}")
     ends = [0, *cuts(network.wiring), len(network.layers)]
     # For the layers up to each end: the multipliers and arrays of the best chain.
     chains: dict[int, tuple[int, list[Schedule]]] = {0: (0, [])}
@@ -99,31 +100,48 @@ def plan_for_latency(
     _check_positive(multipliers, "a core needs at least 1 multiplier")
     ports, run = stream_ports(network, lanes, lane_bits), LayerRun(network, dsp_port=dsp_port)
     most = min(latency, interval or latency)
-    quickest = None
+    quickest = np.inf
     for same_size in _by_size(run, most, min(multipliers, MAX_MULTIPLIERS)):
         plans = [plan for grid in same_size for plan in _single_arrays(run, ports, *grid, most)]
         plans = [plan for plan in plans if plan.timing.interval <= (interval or np.inf)]
         if fitting := [plan for plan in plans if plan.timing.latency + added <= latency]:
             return min(fitting, key=lambda plan: array_cost(plan.arrays[0]))
-        quickest = min([quickest or np.inf, *(plan.timing.latency + added for plan in plans)])
-    found = f"; the quickest that was tried takes {quickest}" * (quickest not in (None, np.inf))
+        quickest = min([quickest, *(plan.timing.latency + added for plan in plans)])
+    found = f"; the quickest that was tried takes {quickest}" * (quickest < np.inf)
+    pace = f" at an interval of {interval}" if interval else ""
     raise CheckFailed(
         f"no array of up to {min(multipliers, MAX_MULTIPLIERS)} multipliers answers within "
-        f"{latency} cycles{found}: allow more, or use more --lanes"
+        f"{latency} cycles{pace}{found}: allow more, or use more --lanes"
     )
 
 
 def stream_ports(network: FixedNetwork, lanes: int, lane_bits: int) -> tuple[Port, Port]:
     """Neither port gets more lanes than it has elements, and no beat spans two steps."""
     _check_positive(lanes, "a stream needs at least 1 lane")
-    inputs, outputs, wiring = network.input_formats, network.output_formats, network.wiring
-    input_lanes = min(lanes, wiring.sizes[0])
-    while wiring.steps > 1 and wiring.sizes[0] % input_lanes:
-        input_lanes -= 1
+    if lane_bits not in (8, 16, 32):
+        raise InputError(f"a lane has 8, 16 or 32 bits, not {lane_bits}")
+    inputs, outputs = network.input_formats, network.output_formats
+    input_lanes = _input_lanes(network.wiring, lanes)
     return (
         Port.into(network, input_lanes, max(lane_bits, lane_width(inputs))),
         Port.out_of(network, min(lanes, len(outputs)), max(lane_bits, lane_width(outputs))),
     )
+
+
+def _input_lanes(wiring: Wiring, most: int) -> int:
+    size = wiring.sizes[0]
+    return next(n for n in range(min(most, size), 0, -1) if wiring.steps == 1 or size % n == 0)
+
+
+def _cure_for_beats(network: FixedNetwork, interval: int) -> str:
+    """The fewest lanes with which a vector passes each port in `interval` beats, if any do."""
+    wiring = network.wiring
+    if wiring.steps > interval:
+        return f"allow at least one cycle for each of its {wiring.steps} steps"
+    lanes = -(-max(wiring.ports[0], len(network.output_formats)) // interval)
+    while _input_lanes(wiring, lanes) * interval < wiring.ports[0]:
+        lanes += 1
+    return f"use --lanes {lanes}"
 
 
 def _check_positive(count: int, rule: str) -> None:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import Phase, given, settings, strategies as st
 
 from neurofab.hw import AxiStreamTop, FoldedCore, plan_folded, plan_for_interval, to_verilog
-from neurofab.model import CheckFailed, quantize
+from neurofab.model import CheckFailed, InputError, quantize
 from neurofab.sim.simulators import is_available
 from support import ROOT, fixed_networks, random_network, random_rows, verify_plan
 
@@ -72,3 +72,8 @@ def test_an_interval_gets_the_fewest_multipliers_and_chains_only_where_that_help
     assert len(fast.arrays) == 3 and fast.multipliers == (8 * 24 + 24 * 24 + 24 * 4) // 12
     with pytest.raises(CheckFailed, match="--lanes 2"):
         plan_for_interval(fixed, 7)
+
+
+def test_a_lane_that_is_no_whole_number_of_bytes_is_refused():
+    with pytest.raises(InputError, match="8, 16 or 32 bits, not 12"):
+        plan_folded(quantized([2, 2], bits=8), lane_bits=12)

@@ -118,3 +118,14 @@ def test_a_latency_gets_the_fewest_multipliers():
     assert plan.timing.latency <= 200 < plan_folded(fixed, plan.multipliers - 1).timing.latency
     with pytest.raises(CheckFailed, match="within 20 cycles"):
         plan_for_latency(fixed, 20)
+    with pytest.raises(CheckFailed, match="within 200 cycles at an interval of 3"):
+        plan_for_latency(fixed, 200, interval=3)
+
+
+def test_the_lanes_that_are_advised_for_a_sequence_divide_its_steps():
+    fixed = quantized(recurrent("rnn", 37, [2], 1, steps=2))
+    with pytest.raises(CheckFailed, match=r"74 beats, over 60: use --lanes 37$"):
+        plan_for_interval(fixed, 60)
+    assert plan_for_interval(fixed, 60, 37).timing.interval <= 60
+    with pytest.raises(CheckFailed, match="one cycle for each of its 2 steps"):
+        plan_for_interval(fixed, 1, 37)
