@@ -19,6 +19,7 @@ from ..folded.multipliers import Build
 from ..folded.plan import Plan
 from ..folded.program import Program
 from ..folded.schedule import Schedule
+from ..heads import quotient_bits
 from ..logic import BLOCK_RAM_DEPTH
 from ..unrolled.plan import UnrolledPlan
 from ..unrolled.staging import LayerSums
@@ -181,9 +182,9 @@ def _count_sums(tally: Tally, sums: LayerSums) -> None:
         tally.plain_luts += fewest if family.free_carries else with_carries - family.free_chain_ends
         tally.chain_carries += max(length - fewest, 0)
     for clip in sums.clips:
-        if clip.constant is None and clip.telling_bits:
-            tally.clip(clip.size, clip.telling_bits)
         if clip.constant is None:
+            if clip.telling_bits:
+                tally.clip(clip.size, clip.telling_bits)
             tally.gather(clip.finish.shift * bool(clip.finish.rule) + 2 * clip.limited_bits)
             tally.plain_luts += clip.limited_bits + clip.size * clip.decrements
         if any(clip.flags):
@@ -225,9 +226,8 @@ def _count_program(tally: Tally, program: Program) -> None:
 def _count_buffers(tally: Tally, program: Program, input_depth: int) -> None:
     """Each read port takes a copy of a memory."""
     array, columns = program.schedule, program.instructions.columns
-    run, depth, delays = array.run, array.placement.depth, array.placement.longest_delay
+    run, depth, delays = array.run, array.placement.buffer_depth, array.placement.longest_delay
     if delays:
-        depth = 1 << (depth - 1).bit_length()
         tally.add(control=4 * (depth.bit_length() + delays.bit_length()))
     for port, rotations in enumerate(program.rotations):
         if (is_hidden := columns.get(f"hidden{port}")) is None:
@@ -295,7 +295,7 @@ def _count_shared_and_logic(
 def _count_requantizers(tally: Tally, array: Schedule) -> None:
     run, finishes, lanes = array.run, array.run.finishes, array.drains
     beats = array.beat_starts[-1]
-    sum_width = array.sum_widths[1]
+    total_width, sum_width = array.sum_widths
     tally.table(beats, lanes * run.bias_width, run.reloadable)
     held = max(high.bit_length() + (low < 0) for low, high, *_ in finishes.limits)
     tally.add(
@@ -303,7 +303,6 @@ def _count_requantizers(tally: Tally, array: Schedule) -> None:
         muxes=lanes * held * (1 + (len(finishes.limits) > 1)),
         control=2 * beats.bit_length(),
     )
-    total_width = array.sum_widths[0]
     for bits, build in finishes.pieces:
         piece = Multiplier(0, total_width * len(bits), 0)
         if build is Build.DSP:
@@ -330,7 +329,7 @@ def _count_head(tally: Tally, head: Head, lanes: int) -> None:
     if isinstance(head, Softmax):
         power = head.exponential.output.width
         total = power + (head.classes - 1).bit_length()
-        division = (head.output.fraction + 2) * total
+        division = quotient_bits(head) * total
         tally.unit(head.exponential, lanes)
         tally.add(
             adders=lanes * (width + total + division + head.output.width),

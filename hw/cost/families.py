@@ -35,7 +35,7 @@ class Router:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Family:
     # From the maker's tables: LUTs, DSPs, block RAMs, and nextpnr's arguments if it can be routed.
-    # The last is the one that is routed by default.
+    # The last device is the one that is routed by default.
     devices: Mapping[str, tuple[int, int, int, str]]
 
     # How Yosys maps logic to the family, by its own rules and costs. Defaults are what most share.

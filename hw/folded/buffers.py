@@ -31,12 +31,10 @@ class Buffers(wiring.Component):
 
     def __init__(self, program: Program, now: data.StructLayout, input_depth: int) -> None:
         self._program, self._input_depth = program, input_depth
-        schedule = program.schedule
+        schedule, placement = program.schedule, program.schedule.placement
         run, self._ports = schedule.run, range(1 + bool(program.rotations[1]))
         self._clears = run.wiring.has_steps
-        self._delays, self._depth = schedule.placement.longest_delay, schedule.placement.depth
-        if self._delays:  # so that addresses wrap by themselves
-            self._depth = 1 << (self._depth - 1).bit_length()
+        self._delays, self._depth = placement.longest_delay, placement.buffer_depth
         result = {
             "data": schedule.drains * run.hidden_width,
             "address": range(self._depth),

@@ -30,7 +30,7 @@ def row_counter(
 def read_row(
     m: Module, name: str, table: ControlTable, address: Value, enable: Value | None = None
 ) -> Value:
-    """The bits of a row, a clock later. Without `enable`, they stay as they are."""
+    """The bits of a row, a clock later. While `enable` is low, they stay as they are."""
     if not table.widths:
         return Const(0, 1)
     memory = TableMemory(table.stored, [*table.widths.values()], name, gated=enable is not None)

@@ -62,6 +62,11 @@ class Placement:
     def longest_delay(self) -> int:
         return max((each.stride for each in self.regions.values()), default=1) - 1
 
+    @property
+    def buffer_depth(self) -> int:
+        """With delays it is a power of two, so that addresses wrap by themselves."""
+        return 1 << (self.depth - 1).bit_length() if self.longest_delay else self.depth
+
     def addresses(self, placed: PlacedJob) -> tuple[Codes, Codes]:
         """Each read's address, in the ring or the hidden buffer, and its region's stride."""
         regions = [self.regions.get(value, Region(0, 0, 1)) for value in placed.value.tolist()]

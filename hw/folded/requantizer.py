@@ -82,7 +82,8 @@ class Requantizer(wiring.Component):
     Latency: `finishes.latency` cycles, or `finishes.unit_latency` fewer if `early`.
 
     Ports:
-        `total`: a neuron's sum of products.
+        `total`: a neuron's sum of products. It has `sum_width` bits, unless a finish scales it and
+            `total_width` is given.
         `multiplier`, `thresholds`: this sum's own, if any finish has such.
         `bias`: with the rounding half. Added to the scaled total, it must fit in `sum_width` bits.
         `mode`: the shift, rule, limits and unit for this sum, from `finishes.mode`.

@@ -149,7 +149,7 @@ class Schedule:
 
     @cached_property
     def beat_starts(self) -> list[int]:
-        """The same for the beats of results."""
+        """The number of each job's first beat of results, and then that of all beats."""
         return np.cumsum([0, *(len(job.layout) for job in self.jobs)]).tolist()
 
     @cached_property

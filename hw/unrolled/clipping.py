@@ -58,12 +58,9 @@ class Clip:
     @property
     def limited_bits(self) -> int:
         """Those that are compared with limits within the format."""
-        (low, high), whole = (
-            self.finish.code_range,
-            (self.finish.min_code, self.finish.format.max_code),
-        )
-        is_passed = max(self.least, whole[0]) < low or min(self.most, whole[1]) > high
-        return self.finish.format.width * is_passed
+        (low, high), format = self.finish.code_range, self.finish.format
+        least, most = max(self.least, self.finish.min_code), min(self.most, format.max_code)
+        return format.width * (least < low or most > high)
 
     @property
     def decrements(self) -> bool:

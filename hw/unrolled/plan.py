@@ -27,6 +27,7 @@ from .delays import (
 from .head import head_delays
 from .spelling import spelled_out
 from .staging import LayerSums, Ready, StagedLayer, stage_layer, starts_of
+from .terms import is_wide
 
 DEFAULT_CLOCK_MHZ = 100.0
 _BALANCE_NS = 0.1
@@ -157,9 +158,7 @@ def _steps_ns(network: FixedNetwork, layers: Sequence[LayerSums]) -> Iterator[fl
     yield SATURATION_NS
     yield from head_delays(network.head) if network.head else ()
     for sums in layers:
-        for term in sums.products:
-            is_wide = any(len(each.pieces()) > 1 for each in term)
-            yield WIDE_MULTIPLIER_NS if is_wide else LONE_MULTIPLIER_NS
+        yield from (WIDE_MULTIPLIER_NS if is_wide(x) else LONE_MULTIPLIER_NS for x in sums.products)
         graph = sums.graph
         yield from (max(adder.delays(graph.terms).values()) for adder in graph.adders)
         for total, clip in zip(graph.totals, sums.clips, strict=True):

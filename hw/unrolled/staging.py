@@ -24,7 +24,7 @@ from .delays import (
     finish_ns,
     steps_after,
 )
-from .terms import Term, bits_of, layer_terms
+from .terms import Term, bits_of, is_wide, layer_terms
 
 Ready = Sequence[Sequence[Moment]]  # of each element of each value
 
@@ -207,4 +207,4 @@ class _Timeline:
 def _term_delay(term: Term) -> float:
     if len(term) == 1:
         return 0.0
-    return WIDE_MULTIPLIER_NS if any(len(x.pieces()) > 1 for x in term) else MULTIPLIER_NS
+    return WIDE_MULTIPLIER_NS if is_wide(term) else MULTIPLIER_NS

@@ -42,6 +42,11 @@ def bits_of(term: Term) -> Bits:
     return Bits(signed, sum(factor.bits.width for factor in term))
 
 
+def is_wide(term: Term) -> bool:
+    """Whether a product takes several DSP blocks."""
+    return any(factor.bits.signed_width > DSP_BITS for factor in term)
+
+
 def layer_terms(layer: FixedLayer, operand: Operand, in_pieces: bool) -> tuple[list[Term], Codes]:
     """The distinct terms that have a weight, and a row of weights for each.
 

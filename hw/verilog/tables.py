@@ -82,9 +82,9 @@ def copies_for_yosys(sources: Sequence[Path], folder: Path) -> str:
     return f"read_verilog {' '.join(each.name for each in copies)}"
 
 
-def with_random_power_up(verilog: str, seed: int = 0) -> str:
+def with_random_power_up(verilog: str) -> str:
     """Random first values in all registers and buffers, if the Verilog says that it allows them."""
-    bits = random.Random(seed).getrandbits
+    bits = random.Random(0).getrandbits
 
     def at_random(match: re.Match[str]) -> str:
         return f"{match[1]}{match[2]}'h{bits(int(match[2])):x};" if match[1] else match[0]
