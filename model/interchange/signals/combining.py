@@ -141,12 +141,15 @@ def _of_both_classes(values: Affine) -> Affine:
     node = values.maker if len(values) == 2 else None
     if not (node and node.block and node.activation.name == "sigmoid"):
         return values
+    if node.quantizer or node.sum_quantizer:  # a rounding need not treat z and -z alike
+        return values
     form = values.terms[0].weights.tolist(), values.offset.tolist(), np.ptp(node.numbers)
     if form != ([-1, 1], [1, 0], 0):
         return values
     both = both_classes(Layer(node.block.matrix[:, :1], node.bias[:1]))
     block = Block(node.block.sources, both.weights, node.block.links)
-    return Affine(values.graph, both.bias, block).activated(node.activation)
+    sums = Affine(values.graph, both.bias, block, whole_weights=node.whole_weights)
+    return sums.activated(node.activation)
 
 
 def both_classes(sigmoid: Layer) -> Layer:

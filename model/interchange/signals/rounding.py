@@ -65,7 +65,7 @@ def as_output(values: Affine) -> Affine:
         return values.closed
     gains, shift = values.terms[0].weights, values.offset
     sums = Affine.sums_of(values.graph, maker).scaled(gains).shifted(shift)
-    return _rounded_sums(sums, maker.quantizer.before(1 / gains, -shift / gains))
+    return _rounded_sums(sums, maker.quantizer.before(1 / gains, -shift / gains)).closed
 
 
 def input_quantizer(

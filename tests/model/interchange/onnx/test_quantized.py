@@ -120,6 +120,24 @@ def test_any_scale_gives_the_codes_of_onnxruntime(read, model):
     assert max(layer.weight_bits for layer in fixed.layers) == 4
 
 
+@pytest.mark.parametrize("rounding", [(), pair(0.0713), pair(0.0713, -128)])
+def test_both_classes_of_a_sigmoid_keep_its_quantisation(read, rounding):
+    steps = [*dense([], CODES[0][:, :1], 1 / 8, [0.25]), *rounding, ("Sigmoid",)]
+    both = [("Sub", number(1), HERE), ("Concat", HERE, f"t{len(steps)}", {"axis": 1})]
+    network = read(model := chain(["N", 4], *steps, *both))
+    assert network.predict(X) == close(run(model, X)) and network.layers[0].whole_weights
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [[("Neg",), *pair(0.0713, 3)], [*pair(0.0713), ("Mul", numbers(4)), ("Add", number(1))]],
+)
+def test_an_output_that_is_a_rounded_input_keeps_its_scaling(read, steps):
+    network = read(model := chain(["N", 4], *steps))
+    assert network.predict(X) == close(run(model, X))
+    assert sqnr_db(run(model, X), quantize(network, X).predict(X)) > 35
+
+
 def test_ports_carry_the_models_own_integers(read):
     model = two_layers(pair(0.0173, 99, np.uint8), pair(0.031), last=LAST)
     fixed = quantize(read(model))
