@@ -30,19 +30,12 @@ def read_arrays(
     A number in `columns` is a column's.
     """
     read = partial(read_in_child, _read_tables) if path.suffix.lower() == ".mat" else _read_tables
-    table, answers, left_out = read(path, inputs, outputs, columns, sequences)
-    # Logged here, as a child process has no way to the user.
-    if table.turned and path.suffix.lower() == ".mat":
-        log.info(f"Reading each column of {shown(str(table.array))} as a sample")
-    if left_out:
-        log.warning(f"Not reading {listed(left_out)}: it has one answer for a sequence, not a step")
-    return table, answers, not (answers or left_out)
+    return read(path, inputs, outputs, columns, sequences)
 
 
 def _read_tables(
     path: Path, inputs: int, outputs: int | None, columns: Columns, sequences: bool
-) -> tuple[Table, Table | None, list[str]]:
-    """With the names of the answers that are left out."""
+) -> tuple[Table, Table | None, bool]:
     arrays = list_arrays(path)
     ignored_columns = tuple(filter(is_number, columns.ignore))
     ignored = [_find(each, arrays) for each in columns.ignore if not is_number(each)]
@@ -77,10 +70,14 @@ def _read_tables(
         if len(part.values) != len(table.values):
             cure = "give each a row for each sample, or transpose the first"
             raise InputError(f"{matrix} and {stored} do not match: {cure}")
+    if turned and path.suffix.lower() == ".mat":
+        log.info(f"Reading each column of {shown(matrix.name)} as a sample")
+    if left_out:
+        log.warning(f"Not reading {listed(left_out)}: it has one answer for a sequence, not a step")
     if len(parts) < 2:
-        return table, parts[0] if parts else None, left_out
+        return table, parts[0] if parts else None, not (parts or left_out)
     values = np.hstack([part.values for part in parts])
-    return table, Table(values, range(values.shape[1])), left_out
+    return table, Table(values, range(values.shape[1])), False
 
 
 def _listed(arrays: list[Stored]) -> str:

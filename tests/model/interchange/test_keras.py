@@ -162,6 +162,11 @@ def test_a_file_that_hangs_the_hdf5_library_is_refused(tmp_path, monkeypatch):
         load(tmp_path / "a.h5")
 
 
+def test_the_child_passes_on_its_warnings(tmp_path, caplog):
+    load(unpack("ports3", tmp_path)[0])
+    assert "The core keeps the model's state" in caplog.text
+
+
 def test_the_child_imports_nothing_from_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "h5py.py").write_text("raise SystemExit(1)")
     monkeypatch.chdir(tmp_path)
