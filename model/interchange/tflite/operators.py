@@ -160,16 +160,16 @@ def _lstm(operator: Operator, x: Value, *operands: Value | None) -> Value:
     kernel, recurrent, bias = (np.hstack(arrays[first : first + 4]) for first in (0, 4, 8))
     if operator.outputs[0].scale is not None or any(type(x) is not np.ndarray for x in arrays):
         raise InputError("a recurrent layer cannot keep quantised weights: convert it to float32")
-    axis = 0 if options.TimeMajor() else 1
-    # The state grows by at most 1 in each step.
-    limit = options.CellClip() if 0 < options.CellClip() < x.shape[axis] else None
+    x, axis = signal(x), 0 if options.TimeMajor() else 1
+    reach = np.inf if x.graph.stream else x.shape[axis]  # the state grows by at most 1 a step
+    limit = options.CellClip() if 0 < options.CellClip() < reach else None
     gate = partial(Signal.activated, activation=Activation("sigmoid"))
 
     def function(value: Signal) -> Signal:
         return signal(_fused(operator, value))
 
     cell = Lstm(kernel, recurrent, bias, 0 * bias, function, gate, function, limit)
-    return recurred(cell, signal(x), axis, [None, None])[0]
+    return recurred(cell, x, axis, [None, None])[0]
 
 
 def _plain(name: str, _: Operator, *operands: Value | None) -> Value:

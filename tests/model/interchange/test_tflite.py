@@ -56,6 +56,19 @@ def test_int8_weights_alone_are_read_with_a_warning(caplog):
     assert np.abs(network.predict(x) - y).max() < 0.02 * np.abs(y).max()
 
 
+def test_a_stream_keeps_a_cell_clip_that_one_sequence_cannot_reach(tmp_path):
+    whole = (FOLDER / "lstm_float32.tflite").read_bytes()
+    x = np.repeat(30 * np.random.default_rng(0).normal(size=(20, 2)), 40, axis=0)
+
+    def stream(clip):
+        path = tmp_path / "a.tflite"
+        path.write_bytes(whole.replace(np.float32(10).tobytes(), np.float32(clip).tobytes()))
+        return load(path, stream=True).predict(x)
+
+    assert stream(14) == pytest.approx(stream(13.9999), abs=1e-3)  # it has 14 steps
+    assert stream(14) != pytest.approx(stream(0), abs=0.01)
+
+
 def test_a_loop_is_refused_with_a_cure():
     with pytest.raises(InputError, match="'WHILE': give the Keras model"):
         load(FOLDER / "gru_float32.tflite")
