@@ -110,9 +110,9 @@ def _role(name: str, shapes: Shapes) -> tuple[str, bool]:
 
 def _leftover(name: str, shapes: Shapes) -> InputError:
     if len(shapes[name]) > 2:
-        cause = "is of a convolution, which is not supported: train a model of dense layers"
+        cause = f"is of a convolution, whose stride and padding are not in the file: {_USE_ONNX}"
     elif re.search(r"(weight|bias)_(ih|hh)", name):
-        cause = "is of a recurrent layer, which is not supported: train a model of dense layers"
+        cause = f"is of a recurrent layer, whose wiring is not in the file: {_USE_ONNX}"
     elif re.search(r"running_(mean|var)|num_batches_tracked", name):
         cause = f"is of a BatchNorm, whose epsilon and place are not in the file: {_USE_ONNX}"
     else:
