@@ -3,10 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .activations import Floats, softmax
+from .errors import InputError
 from .fixed import FixedNetwork
 from .formats import Codes, describe_formats
+from .layers import Layer
 from .network import Network, as_rows
 from .traversal import answer_count, arranged, batches, outputs_of
 from .units.heads import Argmax
@@ -130,8 +133,8 @@ def compare(
     network: Network,
     fixed: FixedNetwork,
     x: Floats,
-    labels: Codes | None = None,
-    targets: Floats | None = None,
+    labels: ArrayLike | None = None,
+    targets: ArrayLike | None = None,
     classifies: bool = False,
 ) -> Comparison:
     """Float beside fixed on the rows `x`, and both against labels or targets if given.
@@ -139,10 +142,13 @@ def compare(
     `classifies` says that the outputs are class scores, where nothing else shows that. For
     sequences with state, labels and targets have a row for each step, one sequence after another.
     """
-    fixed = judged(fixed)
+    network, fixed = _mirrored(network, fixed), judged(fixed)
     rows = as_rows(x, fixed.ports[0], fixed.wiring.stateful)
     tallies = [_Tally() for _ in fixed.sizes]
-    count = answer_count(rows)
+    if not (count := answer_count(rows)):
+        raise InputError("the data has no rows")
+    labels = None if labels is None else _for_each_row(labels, count, 1, "labels")[:, 0]
+    targets = None if targets is None else _for_each_row(targets, count, fixed.ports[1], "targets")
     reference, actual = (np.empty((count, fixed.ports[1])) for _ in range(2))
     overflow = np.zeros(count, dtype=bool)
     for batch, (_, stages) in zip(batches(network.wiring, rows), fixed.traces(rows), strict=True):
@@ -186,6 +192,24 @@ def compare(
         task=_task(reference, actual, labels, targets),
         confusion=_confusion(expected, fixed_class) if classifies else [],
     )
+
+
+def _mirrored(network: Network, fixed: FixedNetwork) -> Network:
+    """With the layers that `quantize` adds, for a log-softmax or for the outputs' formats."""
+    if len(network.layers) < len(fixed.layers) and not fixed.logits:
+        network = network.with_log_softmax_as_layers()
+    if len(network.layers) < len(fixed.layers):
+        network = network.followed_by(Layer.gain(np.ones(network.ports[1])))
+    if network.wiring != fixed.wiring:
+        raise InputError("the networks' layers differ: give the one that was quantised")
+    return network
+
+
+def _for_each_row(values: ArrayLike, count: int, width: int, what: str) -> Floats:
+    array = np.asarray(values)
+    if array.size != count * width or (width > 1 and array.shape[-1] != width):
+        raise InputError(f"{what}: give {width} for each of {count} rows, not shape {array.shape}")
+    return array.reshape(count, width)
 
 
 def predicted_class(outputs: Floats) -> Codes:
