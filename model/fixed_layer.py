@@ -12,7 +12,7 @@ from .coding import Coding
 from .errors import InputError
 from .finish import Finish, scaled_sums
 from .formats import Codes, Format, code_limits, signed_width, steps
-from .layers import check_products, elementwise_terms, factors_of
+from .layers import check_products, elementwise_terms, term_ends
 
 MAX_SUM = 1 << 61  # leaves int64 room for the rounding half
 
@@ -161,14 +161,7 @@ class FixedElementwise(FixedLayer):
         return signed_width(self.mantissas)
 
     @cached_property
-    def term_limits(self) -> tuple[Codes, Codes]:
-        """The least and the most that each weight multiplies."""
-        a, b = factors_of(np.array(code_limits(self.inputs)), self.weights.shape)
-        b = np.concatenate([b, np.ones_like(a[:, self.products :])], axis=1)
-        corners = a[:, None] * b * (self.weights != 0)
-        return corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-
-    @cached_property
     def product_limits(self) -> tuple[Codes, Codes]:
-        ends = np.multiply(self.term_limits, self.weights)
+        operand = np.array(code_limits(self.inputs))
+        ends = term_ends(operand, self.weights.shape, self.products) * self.weights
         return ends.min(axis=0).sum(axis=0), ends.max(axis=0).sum(axis=0)

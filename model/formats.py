@@ -108,17 +108,6 @@ def round_half_up(values: Floats, scale: ArrayLike = 1.0) -> Floats:
     return np.ceil(halves, out=halves)
 
 
-def parse_formats(
-    formats: str | Format | Sequence[str | Format], count: int, what: str
-) -> tuple[Format, ...]:
-    """One format for each input or output, from one in all or one each."""
-    if isinstance(formats, str | Format):
-        formats = str(formats).split(",")
-    if len(formats) not in (1, count):
-        raise InputError(f"{what}: give 1 or {count} formats, not {len(formats)}")
-    return tuple(map(Format.parse, formats)) * (count // len(formats))
-
-
 def steps(formats: Sequence[Format]) -> Floats:
     return np.array([each.step for each in formats])
 

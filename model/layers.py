@@ -172,6 +172,13 @@ def elementwise_terms(operand: Floats, shape: tuple[int, ...], products: int) ->
     return np.concatenate([a[..., :products, :] * b, a[..., products:, :]], axis=-2)
 
 
+def term_ends(ends: Floats, shape: tuple[int, ...], products: int) -> Floats:
+    """From the least and the greatest operand to the least and the greatest terms."""
+    a, b = factors_of(ends, shape)
+    corners = a[:, None] * np.concatenate([b, np.ones_like(a[:, products:])], axis=1)
+    return np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))])
+
+
 def check_products(weights: Floats, products: int) -> None:
     """A product is shifted into its sum. Any other weight would take a second multiplier."""
     mantissas = np.abs(np.frexp(weights[:products])[0])

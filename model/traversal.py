@@ -119,7 +119,7 @@ def walk(
     for index in range(len(known) - 1, len(wiring.reads)):
         if index + 1 not in tape.values:
             for loop in (each for each in wiring.loops if index in each):
-                _step_through(wiring, tape, range(index, loop.stop), in_loops or compute)
+                _step_through(tape, range(index, loop.stop), in_loops or compute)
         values.append(compute(index, _joined(tape.parts(index))))
         if index + 1 not in tape.values:
             tape.record(index + 1, values[-1])
@@ -213,7 +213,7 @@ class _Tape:
             view[samples] += piece
 
 
-def _step_through(wiring: Wiring, tape: _Tape, layers: range, compute: Compute) -> None:
+def _step_through(tape: _Tape, layers: range, compute: Compute) -> None:
     results = [tape.current(index + 1) for index in layers]
     work = list(zip(layers, map(tape.parts, layers), results, strict=True))
     for step in tape.steps():

@@ -90,8 +90,8 @@ class Wiring:
         """Each tap, after the index of the layer that reads it."""
         return ((index, tap) for index, operand in enumerate(self.reads) for tap in operand)
 
-    def whole(self, value: int, delay: int = 0) -> Tap:
-        return Tap(value, 0, self.sizes[value], delay)
+    def whole(self, value: int) -> Tap:
+        return Tap(value, 0, self.sizes[value])
 
     def readers(self, value: int) -> list[int]:
         """The indices of the layers that read any of it."""

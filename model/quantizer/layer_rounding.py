@@ -9,7 +9,7 @@ import numpy as np
 from ..activations import Floats
 from ..finish import Finish
 from ..fixed_layer import MAX_SUM, FixedElementwise, FixedLayer, SumTooWide
-from ..formats import MAX_SHIFT, MIN_SHIFT, Format, fraction_bits, round_half_up, steps
+from ..formats import MAX_SHIFT, MIN_SHIFT, Codes, Format, fraction_bits, round_half_up, steps
 from ..layers import Elementwise, Layer
 from .compensation import round_together
 from .practice import Moments
@@ -80,9 +80,16 @@ def round_layer(
     bias = round_half_up(bias)
     if np.abs(bias).max() >= MAX_SUM:
         raise SumTooWide("a layer's biases need over 62 bits: use narrower formats")
-    parts = inputs, weights, bias.astype(np.int64), finishes, layer.activation
+    return fixed_like(layer, inputs, weights, bias.astype(np.int64), finishes)
+
+
+def fixed_like(
+    layer: Layer, inputs: Sequence[Format], weights: Codes, bias: Codes, finishes: Sequence[Finish]
+) -> FixedLayer:
+    """Of the same kind as `layer`, and with its activation."""
+    parts = inputs, weights, bias, finishes, layer.activation
     if isinstance(layer, Elementwise):
-        return FixedElementwise(*parts, products=products)
+        return FixedElementwise(*parts, products=layer.products)
     return FixedLayer(*parts)
 
 

@@ -137,7 +137,7 @@ class Lowering:
         return layers
 
     def finishes(
-        self, activation: Activation, sums: Span, width: int, bounds: Span = UNBOUNDED
+        self, activation: Activation, sums: Span, width: int, bounds: Span
     ) -> list[Finish]:
         """Each neuron's finish, all but its shift."""
         if has_unit(activation):
@@ -175,7 +175,7 @@ class Lowering:
         if not self.pooled_outputs:
             return list(spans)
         hidden = self.network.wiring.hidden_layers
-        whole = reduce(Span.union, (each.pooled().part(0) for each in spans[hidden:]))
+        whole = reduce(Span.union, (each.pooled() for each in spans[hidden:]))
         return [*spans[:hidden], *(each.union(whole) for each in spans[hidden:])]
 
     @cached_property
@@ -206,7 +206,7 @@ class Lowering:
             activation = self.network.layers[index].activation
             width = widths.carried if self._is_carried(index) else widths.activations
             width = min(width, self.operand_bits)
-            bounds = self.bounds[index].pooled().part(0) if self.spare == 1 else UNBOUNDED
+            bounds = self.bounds[index].pooled() if self.spare == 1 else UNBOUNDED
             (finish,) = self.finishes(activation, span, width, bounds)
             if finish.output.signed_width > self.operand_bits:
                 (finish,) = self.finishes(activation, span, width - 1, bounds)
@@ -216,7 +216,7 @@ class Lowering:
     def _with_shared_units(self, sums: Sequence[Span]) -> list[Span]:
         """One span for each hidden layer. Those that get the same span get the same unit."""
         layers = self.network.layers[: self.network.wiring.hidden_layers]
-        spans = [each.pooled().part(0) for each in sums[: len(layers)]]
+        spans = [each.pooled() for each in sums[: len(layers)]]
         if self.unit_slack is None:
             return spans
         leaders: dict[Activation, tuple[Span, int]] = {}

@@ -12,7 +12,7 @@ from ..activations import Floats
 from ..errors import CheckFailed, InputError
 from ..fixed import FixedNetwork
 from ..fixed_layer import SumTooWide
-from ..formats import MAX_WIDTH, Codes, Format, code_limits, parse_formats, round_half_up, steps
+from ..formats import MAX_WIDTH, Codes, Format, code_limits, round_half_up, steps
 from ..network import Network
 from ..traversal import answer_count
 from ..wiring import Wiring
@@ -89,7 +89,7 @@ def quantize_as(
     aim, pooled = target or Target(DEFAULT_SQNR), output != "values"
     aim.check_outputs(network.ports[1])
     inputs = _pinned_inputs(options.input_format, network.wiring)
-    outputs = _pinned(output_format, 1 if has_head else network.ports[1], "output format")
+    outputs = _pinned_outputs(output_format, 1 if has_head else network.ports[1])
     if keeps_trained := reference.is_quantized:
         check_options(reference, bits, reloadable, inputs, None if has_head else outputs)
     calibration = calibrate(reference, x, options.input_range, aim, pooled, reserved, labels)
@@ -127,7 +127,7 @@ def quantize_as(
                 return fixed
 
     judge = Judge(reference, calibration, pooled, extra_margin_db + _RELOAD_MARGIN_DB * reloadable)
-    fixed, is_met = plainest(lowering, judge, options.arch == "folded")
+    fixed, is_met = plainest(lowering, judge)
     if is_met and options.arch == "unrolled" and not keeps_trained:
         fixed = cheapest_sparse(lowering, judge, fixed, options.effort)
     if is_met:
@@ -171,7 +171,7 @@ def reference_network(network: Network, options: QuantizeOptions) -> Network:
         network = network.with_log_softmax_as_layers()
     network = network if output == "probabilities" else network.without_ending()
     pinned = options.output_format if output in ("values", "logits") else None
-    formats = _pinned(pinned, network.ports[1], "output format")
+    formats = _pinned_outputs(pinned, network.ports[1])
     return with_output_layer_for(network, formats, are_scores=output != "values")
 
 
@@ -215,5 +215,9 @@ def _pinned_inputs(formats: Formats | None, wiring: Wiring) -> tuple[Format, ...
     return (each * count)[:count] if len(each) == 1 else each[:count]
 
 
-def _pinned(formats: Formats | None, count: int, what: str) -> tuple[Format, ...] | None:
-    return None if formats is None else parse_formats(formats, count, what)
+def _pinned_outputs(formats: Formats | None, count: int) -> tuple[Format, ...] | None:
+    if formats is None:
+        return None
+    if len(each := _listed(formats)) not in (1, count):
+        raise InputError(f"output format: give 1 or {count} formats, not {len(each)}")
+    return each * (count // len(each))

@@ -23,11 +23,11 @@ _SLACK = 3  # bits that the finest port may lose to share a format, if the targe
 Found = tuple[FixedNetwork, bool]  # and whether it meets the target
 
 
-def plainest(lowering: Lowering, judge: Judge, has_multipliers: bool) -> Found:
+def plainest(lowering: Lowering, judge: Judge) -> Found:
     """Shared formats and whole-number codes give way only to the target, or to fewer DSP blocks."""
 
     def cost(found: Found) -> tuple[bool, int]:
-        return not found[1], _dsp_blocks(found[0]) if has_multipliers else 1
+        return not found[1], _dsp_blocks(found[0]) if lowering.is_folded else 1
 
     def search(**changes: Any) -> Found:
         return narrowest(partial(lower, replace(lowering, **changes)), judge, lowering.idle_widths)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...accuracy import decibels, judged, powers, sqnr_db
+from ...accuracy import decibels, judged, powers
 from ...activations import Floats
 from ...fixed import FixedNetwork
 from ...network import Network
@@ -106,7 +106,7 @@ class Auditor:
             if target.sqnr is not None:
                 missing = float((target.sqnr - relief - each).max())
                 shortfalls.append(Shortfall(missing, f"{each.min():.1f} dB on {place}"))
-            return sqnr_db(*pair, self._pooled)
+            return float(each.min())
 
         relief = 0.0 if stated else BOX_RELIEF_DB
         if found:

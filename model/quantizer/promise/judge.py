@@ -37,10 +37,6 @@ class Judge:
         """Negative where the network misses the target or the margin."""
         return float(self.surpluses(fixed, thorough).min())
 
-    def passes(self, fixed: FixedNetwork) -> bool:
-        is_final = self._target.max_error is None and not self._has_long_run
-        return self.surplus(fixed) >= 0 and (is_final or self.surplus(fixed, thorough=True) >= 0)
-
     def surpluses(self, fixed: FixedNetwork, thorough: bool = False) -> Floats:
         """For each region and output. The search for the worst input counts for the last region."""
         found = np.full((len(self._regions), self._network.ports[1]), EXACT_DB)

@@ -1,11 +1,9 @@
 """What the weights alone tell: how strongly values are read, and how far sums can be driven."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ...activations import DEFINITIONS, Floats
-from ...layers import Elementwise, Layer, factors_of
+from ...layers import Elementwise, Layer, factors_of, term_ends
 from ...network import Network
 from ...traversal import by_vector, split, walk_back, whole_batch
 from ...wiring import Operand, picked
@@ -14,27 +12,18 @@ from .spans import Span
 _HUGE = 1e100
 
 
-def read_totals(
-    network: Network, value: int, measure: Callable[[Floats], Floats], reader: int | None = None
-) -> Floats:
-    """For each element of a value: a measure of weights, summed over those that multiply it."""
-    wiring, totals = network.wiring, np.zeros(network.sizes[value])
-    for index in wiring.readers(value) if reader is None else [reader]:
-        layer = network.layers[index]
-        each = measure(layer.weights)
-        if isinstance(layer, Elementwise):
-            each = np.append(each, each[: layer.products])[:, None]
-        for tap, part in split(wiring.reads[index], each.sum(axis=1)[None]):
-            if tap.value == value:
-                totals[tap.start : tap.stop] += part[0]
-    return totals
-
-
 def input_gains(network: Network, spread: Floats) -> Floats:
     """How strongly each of a step's inputs acts, in the layer where it counts for most."""
     found = np.zeros(network.sizes[0])
     for index in network.wiring.readers(0):
-        gains = np.sqrt(read_totals(network, 0, np.square, index))
+        layer, totals = network.layers[index], np.zeros_like(found)
+        squares = np.square(layer.weights)
+        if isinstance(layer, Elementwise):
+            squares = np.append(squares, squares[: layer.products])[:, None]
+        for tap, part in split(network.wiring.reads[index], squares.sum(axis=1)[None]):
+            if tap.value == 0:
+                totals[tap.start : tap.stop] += part[0]
+        gains = np.sqrt(totals)
         found = np.maximum(found, gains / ((gains * spread).max() or 1.0))
     return found
 
@@ -107,9 +96,7 @@ def _sum_ends(layer: Layer, operand: Operand, ends: Floats, network: Network) ->
     ends = ends.clip(-_HUGE, _HUGE)  # so that a weight of 0 times no limit is 0
     if isinstance(layer, Elementwise):
         shape, products = layer.weights.shape, layer.products
-        a, b = factors_of(ends, shape)
-        corners = a[:, None] * np.concatenate([b, np.ones_like(a[:, products:])], axis=1)
-        ends = np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))])
+        ends = term_ends(ends, shape, products)
         starts = np.cumsum([0, *network.sizes])
         names = [
             range(start, start + size)

@@ -41,7 +41,8 @@ class Span:
         return Span(self.low.take([index], mode="clip"), self.high.take([index], mode="clip"))
 
     def pooled(self) -> Span:
-        return Span(np.full_like(self.low, self.low.min()), np.full_like(self.low, self.high.max()))
+        """A single pair that holds all values."""
+        return Span(self.low.min(keepdims=True), self.high.max(keepdims=True))
 
     def of_one_step(self, inputs: int) -> Span:
         """From that of a whole sequence, one that holds each of its steps."""
@@ -101,7 +102,7 @@ def format_span(formats: Sequence[Format]) -> Span:
     return Span((low - 0.499) * steps(formats), (high + 0.499) * steps(formats))
 
 
-def with_headroom(seen: Span, sample: Floats, share: float = 1.0) -> Span:
+def with_headroom(seen: Span, sample: Floats, share: float) -> Span:
     """Room for unseen rows: as much again as the outer tenth spreads, so long tails get more."""
     inner_low, inner_high = np.quantile(sample.reshape(-1, len(seen.low)), [0.1, 0.9], axis=0)
     return Span(

@@ -155,7 +155,7 @@ def flips(reference: Floats, actual: Floats) -> tuple[Floats, Codes]:
     return least, np.where(least < 1, classes, growths.argmin(axis=1))
 
 
-def assured_sqnr(reference: Floats, actual: Floats, pooled: bool, share: float = 1.0) -> Floats:
+def assured_sqnr(reference: Floats, actual: Floats, pooled: bool, share: float) -> Floats:
     """Each output's SQNR, or the pooled one, less a margin that grows with its uncertainty.
 
     The uncertainty is measured between blocks of neighbouring rows, since those of a log are nearly

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...activations import Floats
 from ...fixed import FixedNetwork
-from ...fixed_layer import FixedElementwise, FixedLayer
+from ...fixed_layer import FixedLayer
 from ..finishes import has_unit
 from .digits import count_digits
 from .student import Student
@@ -41,5 +41,6 @@ def _layer_luts(layer: FixedLayer) -> float:
     widths = np.array([each.width for each in layer.inputs])
     digits = count_digits(layer.weights)
     finishes = [(_UNIT_BIT if x.unit else SATURATED_BIT) * x.output.width for x in layer.finishes]
-    terms = layer.terms(widths) if isinstance(layer, FixedElementwise) else widths[:, None]
-    return float(_ADDED_BIT * (terms * digits).sum() + np.dot(digits.any(axis=0), finishes))
+    return float(
+        _ADDED_BIT * (layer.terms(widths) * digits).sum() + np.dot(digits.any(axis=0), finishes)
+    )

@@ -23,7 +23,7 @@ _STEPS_PER_ROUND, _ROUNDS, _JUDGED_ROUNDS = 300, (16, 64), 12
 _CHECKED_ANSWERS, _CHECKED_VALUES = 4096, 1_500_000
 _TEMPERATURE, _MOST_PACE, _NOISE_PACE = 0.8, 0.15, 0.02
 _LEAST_AWAKE = 0.3  # times as active as a linear neuron, that each one counts as
-_WARM_UP_STEPS, _STEPS_PER_PRICING, _MEMORY = 100, 32, 1000
+_WARM_UP_STEPS, _STEPS_PER_PRICING = 100, 32
 # In LUTs. Between the rare rows that wake a neuron, Adam would else follow the price at full pace.
 _LEAST_SLOPE = 2.0
 _DOUBLINGS_PER_DIGIT, _ONE_DIGIT_RATIO = 7.0, 8.0  # of a weight's square, over that of its noise
@@ -44,7 +44,7 @@ class Retraining:
         values, self._rng = student.values, np.random.default_rng(9)
         self._is_live = student.is_weight & (values != 0)
         self._signs = self._rng.choice(np.array([-1, 1], values.dtype), 4096 + 2 * len(values))
-        self._adam = Adam(np.zeros((2, len(values)), values.dtype), _MEMORY)
+        self._adam = Adam(np.zeros((2, len(values)), values.dtype))
         student.evaluate(lesson := lessons.next(_CHECKED_ANSWERS))
         # Taken once. If it followed the sums, those of an idle neuron could grow without end.
         inputs = student.by_neuron(self._is_live) + 1

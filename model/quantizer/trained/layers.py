@@ -10,13 +10,13 @@ from ...activations import LINEAR, RELU, Activation, Floats
 from ...coding import FEW_LEVELS, TABLE_LEVELS, Coding, Quantizer
 from ...errors import InputError
 from ...finish import Finish
-from ...fixed_layer import MAX_SUM, FixedElementwise, FixedLayer, SumTooWide
+from ...fixed_layer import MAX_SUM, FixedLayer, SumTooWide
 from ...formats import MAX_WIDTH, MIN_SHIFT, Codes, Format, signed_width, steps
-from ...layers import Elementwise, Layer
+from ...layers import Layer
 from ...network import Network
 from ...units.table import table_unit
 from ...wiring import picked
-from ..layer_rounding import round_layer, with_shifts
+from ..layer_rounding import fixed_like, round_layer, with_shifts
 from ..practice import Moments
 from .staircase import Fit, Staircase
 from .whole_weights import whole_weights
@@ -224,18 +224,15 @@ def _assembled(layer: Layer, inputs: Sequence[Format], weights: Codes, fit: Fit)
                 weights[:, neuron] *= finish.multiplier >> bits
                 bias[neuron] >>= bits
                 finishes[neuron] = replace(finish, shift=finish.shift - bits, multiplier=1)
-    return replace(
-        _bare(layer, inputs, weights), bias=bias, finishes=finishes, is_exact=fit.is_exact
-    )
+    return replace(fixed_like(layer, inputs, weights, bias, finishes), is_exact=fit.is_exact)
 
 
 def _bare(layer: Layer, inputs: Sequence[Format], weights: Codes) -> FixedLayer:
     """With no bias, and no finish to speak of."""
     count = len(layer.bias)
-    parts = inputs, weights, np.zeros(count, np.int64), [Finish(0, inputs[0])] * count
-    if isinstance(layer, Elementwise):
-        return FixedElementwise(*parts, layer.activation, products=layer.products)
-    return FixedLayer(*parts, layer.activation)
+    return fixed_like(
+        layer, inputs, weights, np.zeros(count, np.int64), [Finish(0, inputs[0])] * count
+    )
 
 
 def _with_coding(layer: FixedLayer, coding: Coding) -> FixedLayer:

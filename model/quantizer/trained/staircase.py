@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...activations import LINEAR, RELU, Activation, Floats
+from ...activations import LINEAR, Activation, Floats
 from ...coding import FEW_LEVELS, Quantizer
 from ...finish import RULED_MODES, Finish, SideRule
 from ...fixed_layer import SumTooWide
@@ -69,10 +69,6 @@ class Staircase:
         return self._finished(lines, self._ideal_offsets(lines), False)
 
     @cached_property
-    def _is_straight(self) -> bool:
-        return self.activation in (LINEAR, RELU)
-
-    @cached_property
     def _gains(self) -> Floats:
         """Codes for each 1 of the sum."""
         return self.units / self.quantizer.scale
@@ -80,7 +76,7 @@ class Staircase:
     @cached_property
     def _is_periodic(self) -> bool:
         powers = np.log2(self._gains)
-        return self._is_straight and bool(np.abs(powers - np.rint(powers)).max() < 1e-13)
+        return self.activation == LINEAR and bool(np.abs(powers - np.rint(powers)).max() < 1e-13)
 
     @cached_property
     def _ends(self) -> Codes:
