@@ -9,9 +9,9 @@ from ..activations import DEFINITIONS, LINEAR
 from ..errors import InputError
 from ..layers import Layer
 from ..network import Network
+from .signals.signal import ENDING_NAMES
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for every runtime in use
-_ENDINGS = {"softmax": "Softmax", "log_softmax": "LogSoftmax", "argmax": "ArgMax"}
 
 
 def in_float32(network: Network) -> Network:
@@ -79,7 +79,7 @@ def onnx_bytes(network: Network) -> bytes:
                 raise InputError(f"an activation, {activation.name}, has no ONNX operator: {cure}")
             value = node(operator, [value], alpha=activation.alpha)
     if ending := "softmax" if network.softmax else network.ending:
-        node(_ENDINGS[ending], [value], axis=1)
+        node(ENDING_NAMES[ending], [value], axis=1)
     nodes[-1].output[0] = "output"
     is_class = network.ending == "argmax"
     result = (TensorProto.INT64, 1) if is_class else (TensorProto.FLOAT, network.sizes[-1])

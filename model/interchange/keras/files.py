@@ -25,7 +25,7 @@ _KERAS_NAMES = ("model_config", "model_weights", "layer_names", "vars", *LAYER_L
 _ROLE_WORDS = {"model", "weights", "weight", "architecture", "arch", "config"}
 
 
-def read_keras(path: Path, stream: bool = False) -> Network:
+def read_keras(path: Path, stream: bool) -> Network:
     with parsing("a Keras model"):
         if path.suffix.lower() == ".json":
             program = _program_of_json(path)  # any other JSON is named as that, not as half a model

@@ -9,7 +9,7 @@ import numpy as np
 from ...activations import RELU, SELU_ALPHA, SELU_SCALE, Activation, Floats
 from ...errors import InputError
 from ...files.reading import shown
-from ..signals.clipping import clipped
+from ..signals.clipping import clipped, hard_sigmoid
 from ..signals.shapes import ANY_BATCH
 from ..signals.signal import Signal
 from .program import Entry, Step
@@ -80,8 +80,7 @@ def _hard_sigmoid(signal: Signal, version: int | None) -> Signal:
             "hard_sigmoid differs between Keras 2 and 3, and the file does not show which it is "
             "from: start the model with an Input, and save it again"
         )
-    line = signal.scaled(np.array(_HARD_SIGMOID_SLOPES[version])).shifted(np.array(0.5))
-    return _clip(line, 0, 1)
+    return hard_sigmoid(_HARD_SIGMOID_SLOPES[version], 0.5, signal)
 
 
 def _relu(signal: Signal, config: Entry) -> Signal:

@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...files.reading import naming, shown
 from ...network import Network
 from ...wiring import MAX_STEPS
+from ..signals.cells import ATTENTION
 from ..signals.ports import LocatedError, Model, Port
 from ..signals.reading import read_network
 from ..signals.shapes import ANY_BATCH
@@ -43,7 +44,7 @@ _CURES = {
         "bidirectional layers are not supported, as they need the later steps first: "
         "train a layer that runs forwards"
     ),
-    r"Attention": "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place",
+    r"Attention": ATTENTION,
     r"(Layer|Group|Unit|RMS)Normalization": (
         "it depends on each sample and cannot be folded into weights: use BatchNormalization"
     ),

@@ -159,11 +159,15 @@ def _bits_of_weights(x: Floats, config: Entry) -> tuple[Floats, Floats]:
     span, top = np.float32(2.0 ** np.asarray(config["integer"])), (1 << int(config["bits"]) - 1) - 1
     x, codes = x / span, x
     scale = _power_of_two(_by_neuron(np.max, np.abs(x)) / np.float32(top), alpha)
+
+    def rounded(scale: Floats) -> Floats:
+        return np.sign(x) * np.fmin(np.floor(np.abs(x) / scale + np.float32(0.5)), top)
+
     for _ in range(5 if alpha == "auto_po2" else 1):
-        codes = np.sign(x) * np.fmin(np.floor(np.abs(x) / scale + np.float32(0.5)), top)
+        codes = rounded(scale)
         scale = _least_squares(x, codes, alpha) if alpha == "auto_po2" else scale
     if config["keras_version"] == 3:  # it rounds once more, for the last scale
-        codes = np.sign(x) * np.fmin(np.floor(np.abs(x) / scale + np.float32(0.5)), top)
+        codes = rounded(scale)
     return codes, scale * span
 
 

@@ -40,7 +40,7 @@ _WIDTH_WITHOUT_WEIGHTS = 1024
 _DAMAGED = "cut off, or not an ONNX model: export or copy it again"
 
 
-def read_onnx(path: Path, stream: bool = False) -> Network:
+def read_onnx(path: Path, stream: bool) -> Network:
     try:
         model = onnx.load_model_from_string(path.read_bytes())
     except DecodeError, UnicodeDecodeError:

@@ -34,7 +34,7 @@ from .quantizers import QUANTIZER_RULES
 from .reductions import REDUCTION_RULES
 from .sequences import SEQUENCE_RULES
 from .shapes import SHAPE_RULES, reshaped, transposed
-from .spelling import Curve
+from .spelling import Curve, as_written
 
 _OPEN = np.array(np.inf)
 
@@ -140,8 +140,7 @@ def _batch_normalization(node: Node, x: Value, *statistics: Value) -> Value:
 
 def _activation(name: str, node: Node, x: Value) -> Value:
     alpha = node.take("alpha")
-    if alpha is not None:
-        alpha = float(str(np.float32(alpha)))  # the 0.2 that the user wrote, not 0.200000003
+    alpha = None if alpha is None else as_written(alpha)
     activation = RELU if (name, alpha) == ("leaky_relu", 0) else Activation(name, alpha)
     if isinstance(x, Signal) and activation == RELU:
         return clipped(x, np.array(0.0), _OPEN)

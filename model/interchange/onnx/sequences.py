@@ -11,7 +11,7 @@ from ...activations import Activation, Floats
 from ...errors import InputError
 from ...files.reading import shown
 from ..signals.cells import Cell, Function, Gru, Lstm, recurred
-from ..signals.clipping import clipped
+from ..signals.clipping import hard_sigmoid
 from ..signals.combining import greatest, summed
 from ..signals.signal import Signal
 from ..signals.sliding import TWO_AXES, Window, averaged, convolved, max_pooled
@@ -103,16 +103,12 @@ def _functions(operator: str, node: Node) -> list[Function]:
     functions: list[Function] = []
     for name in (each.decode(errors="replace").lower() for each in names):
         if name == "hardsigmoid":
-            functions.append(partial(_hard_sigmoid, next(alphas, 0.2), next(betas, 0.5)))
+            functions.append(partial(hard_sigmoid, next(alphas, 0.2), next(betas, 0.5)))
         elif name in ("tanh", "sigmoid", "relu", "softsign", "softplus"):
             functions.append(partial(Signal.activated, activation=Activation(name)))
         else:
             raise InputError(f"its activation {shown(name)} is not supported: use Tanh or Relu")
     return functions
-
-
-def _hard_sigmoid(alpha: float, beta: float, x: Signal) -> Signal:
-    return clipped(x.scaled(np.array(alpha)).shifted(np.array(beta)), np.array(0), np.array(1))
 
 
 def _cell(operator: str, node: Node, w: Floats, r: Floats, b: Floats | None) -> Cell:

@@ -30,6 +30,11 @@ class Curve(NamedTuple):
     gain: Floats
 
 
+def as_written(number: float) -> float:
+    """The 0.2 that the user wrote, and not the 0.200000003 that float32 made of it."""
+    return float(str(np.float32(number)))
+
+
 def _erf(x: Floats) -> Floats:
     from scipy.special import erf  # slow to import
 
@@ -142,8 +147,7 @@ def _candidates(numbers: set[float]) -> Iterator[tuple[Activation, float]]:
     """Each activation with each slope that the group's constants suggest."""
     for slope in [1.0, *sorted(numbers)]:
         yield from ((Activation(name), slope) for name in _NAMES)
-    for alpha in sorted({1.0, *numbers}):
-        alpha = float(str(np.float32(alpha)))
+    for alpha in map(as_written, sorted({1.0, *numbers})):
         if np.isfinite(alpha):
             yield Activation("elu", alpha), 1.0
         if 0 < alpha < 1:

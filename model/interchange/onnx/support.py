@@ -8,6 +8,7 @@ import onnx
 from ...coding import FLOAT_CURE
 from ...errors import InputError
 from ...files.reading import shown
+from ..signals.cells import ATTENTION
 from ..signals.ports import LocatedError
 from .operators import RULES
 from .quantizers import QONNX_DOMAINS
@@ -18,9 +19,8 @@ MAX_NODES = 10_000
 STANDARD_DOMAINS = ("", "ai.onnx")
 # onnxruntime writes these for 4 and 16 bits, where the opset has none.
 _BACKPORTS = (("com.microsoft", "QuantizeLinear"), ("com.microsoft", "DequantizeLinear"))
-_ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
 _CURES = {
-    r".*Attention.*": _ATTENTION,
+    r".*Attention.*": ATTENTION,
     r"ConvTranspose": "a transposed convolution is not supported: train with Dense or Conv1D",
     r"ReverseSequence": BACKWARDS,
     r"Equal|Not": "masking and other comparisons are not supported: train without a mask",
@@ -112,7 +112,7 @@ def _check_no_attention(nodes: list[onnx.NodeProto], inputs: list[str]) -> None:
     results = set(inputs)
     for node in nodes:
         if node.op_type == "MatMul" and results.issuperset(node.input):
-            raise InputError(f"it multiplies two results as matrices, and {_ATTENTION}")
+            raise InputError(f"it multiplies two results as matrices, and {ATTENTION}")
         if node.op_type != "Shape" and not results.isdisjoint(node.input):
             results.update(node.output)
 

@@ -26,6 +26,7 @@ _FREE_VALUES, _USES_OF_A_VALUE = 1 << 20, 20
 _READ_A_PART = ("Shape", "Slice", "Gather", "Split")
 _KEEP_A_CLASS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _KEEP_ROWS = (*POINTWISE, "MatMul", "Identity", "Cast", "Dropout", "LeakyRelu", "Selu", "Gelu")
+_MIXES_ROWS = "it mixes the samples that a Reshape stacked: export with a batch of 1"
 
 
 class _Rows(NamedTuple):
@@ -36,6 +37,10 @@ class _Rows(NamedTuple):
     @property
     def shape(self) -> Shape:
         return prod(self.signal.shape[:-1]), self.signal.shape[-1]
+
+
+def _unstacked(x: Value | _Rows | None) -> Value | None:
+    return x.signal if isinstance(x, _Rows) else x
 
 
 @dataclass
@@ -126,7 +131,7 @@ class Walk:
         attributes = {a.name: onnx.helper.get_attribute_value(a) for a in proto.attribute}
         is_last = proto is self.nodes[-1] and not self.is_body
         node = Node(self.opset, attributes, len(proto.output), is_last)
-        plain = [x.signal if isinstance(x, _Rows) else x for x in operands]
+        plain = list(map(_unstacked, operands))
         if operator in ARITHMETIC_RULES and any(isinstance(x, Signal) and x.whole for x in plain):
             raise InputError("it computes in integers: cast the model's input to float first")
         if isinstance(first, Signal) and first.ending == "argmax" and operator in _KEEP_A_CLASS:
@@ -169,7 +174,7 @@ def _on_rows(
 ) -> Value | _Rows:
     """What treats each row alike can as well be applied before the stacking."""
     rows = [x for x in operands if isinstance(x, _Rows)]
-    plain = [x.signal if isinstance(x, _Rows) else x for x in operands]
+    plain = list(map(_unstacked, operands))
     if operator == "Shape":
         return np.array(rows[0].shape[node.take("start") : node.take("end")], dtype=np.int64)
     is_product = operator in ("Gemm", "MatMul")
@@ -181,10 +186,10 @@ def _on_rows(
         or len({x.signal.shape[:-1] for x in rows}) > 1
         or (is_product and (operands[0] is not rows[0] or node.attributes.get("transA")))
     ):
-        raise InputError("it mixes the samples that a Reshape stacked: export with a batch of 1")
+        raise InputError(_MIXES_ROWS)
     result = curve_of(curve, rows[0].signal) if curve else _applied(operator, node, plain)[0]
     if not isinstance(result, Signal) or result.shape[:-1] != rows[0].signal.shape[:-1]:
-        raise InputError("it mixes the samples that a Reshape stacked: export with a batch of 1")
+        raise InputError(_MIXES_ROWS)
     return _Rows(result)
 
 
@@ -195,7 +200,7 @@ def _value(values: dict[str, Value | _Rows], name: str) -> Value | _Rows:
 
 
 def _output(value: Value | _Rows | None) -> Signal:
-    value = value.signal if isinstance(value, _Rows) else value
+    value = _unstacked(value)
     if not isinstance(value, Signal):
         raise InputError("an output does not depend on the input: export the model again")
     return value

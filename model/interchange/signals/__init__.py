@@ -1,1 +1,1 @@
-"""What the ONNX and the Keras reader share: from operations on tensors to layers and wiring."""
+"""What the ONNX, Keras and TFLite readers share: from operations on tensors to layers."""

@@ -19,7 +19,7 @@ from .rounding import as_output, input_quantizer
 from .signal import Signal
 
 
-def assembled(outputs: Sequence[Signal], steps: int = 1) -> Network:
+def assembled(outputs: Sequence[Signal], steps: int) -> Network:
     """The network whose outputs are these signals' values, side by side."""
     first, graph = outputs[0], outputs[0].graph
     if first.values.is_plain and len(outputs) == 1:

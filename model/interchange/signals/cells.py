@@ -18,6 +18,8 @@ from .signal import NO_STREAM, Quantized, Signal
 Function = Callable[[Signal], Signal]
 Start = Signal | Floats | None  # a state before the first step. None is zero
 
+ATTENTION = "attention is not supported: train with a GRU, an LSTM or a Conv1D in its place"
+
 
 @dataclass(frozen=True, eq=False)
 class Cell:

@@ -28,6 +28,10 @@ def clipped(x: Signal, low: Floats, high: Floats) -> Signal:
     return _as_layer(x, low, high)
 
 
+def hard_sigmoid(slope: float, offset: float, x: Signal) -> Signal:
+    return clipped(x.scaled(np.array(slope)).shifted(np.array(offset)), np.array(0), np.array(1))
+
+
 def _merged(x: Signal, low: Floats, high: Floats) -> Signal | None:
     """The clip as a part of the last activation or quantiser, if it can be one."""
     if not (maker := x.values.maker):

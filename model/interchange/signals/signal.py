@@ -20,7 +20,7 @@ from .shapes import ANY_STEPS, Shape, describe, is_open, same_axis
 
 NO_STREAM = "so it cannot run on a stream"
 _LOOKS_AHEAD = f"it looks ahead, {NO_STREAM}: pad only before the first step (causal padding)"
-_ENDING_NAMES = {"softmax": "Softmax", "log_softmax": "LogSoftmax", "argmax": "ArgMax"}
+ENDING_NAMES = {"softmax": "Softmax", "log_softmax": "LogSoftmax", "argmax": "ArgMax"}
 
 
 class Quantized(np.ndarray):
@@ -43,7 +43,7 @@ class Signal:
     time_axis: int | None = None
     stepped: bool = False
     ahead: int = 0
-    ending: str | None = None  # a key of `_ENDING_NAMES`, which follows the values
+    ending: str | None = None  # a key of `ENDING_NAMES`, which follows the values
     whole: tuple[int, int] | None = None  # the limits of its type, if that is an integer
 
     @property
@@ -324,7 +324,7 @@ class Signal:
 
     def require_no_ending(self) -> None:
         if self.ending:
-            name = _ENDING_NAMES[self.ending]
+            name = ENDING_NAMES[self.ending]
             article = "an" if self.ending == "argmax" else "a"
             raise InputError(
                 f"it follows {article} {name}, as in attention or on one of several heads: "

@@ -13,9 +13,7 @@ Pairs = dict[int, int]  # from the index of an input to that of an output
 _STATE_WORDS = {"h", "c", "hidden", "cell", "memory", "cache", "buffer"}
 _BEFORE = {"in", "input", "prev", "previous", "old", "initial"}
 _AFTER = {"out", "output", "next", "new", "final"}
-_SHORT_NAMES = {
-    f"{state}{end}": state for state in "hc" for end in "0nx"
-}  # as PyTorch's manual has
+_SHORT_NAMES = {f"{state}{end}": state for state in "hc" for end in "0nx"}  # PyTorch's manual's
 
 
 def paired_by_name(inputs: Sequence[str], outputs: Sequence[str]) -> Pairs:

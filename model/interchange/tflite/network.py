@@ -1,5 +1,6 @@
 """A `.tflite` file as a network, in real units even where its ports take and give codes."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +24,7 @@ _CODES = ("int8", "uint8", "int16")
 _KERAS_CURE = 'give the Keras model, from model.save("model.keras")'
 
 
-def read_tflite(path: Path, stream: bool = False) -> Network:
+def read_tflite(path: Path, stream: bool) -> Network:
     with parsing("a TFLite model", "convert or copy it again"), np.errstate(all="ignore"):
         contents = read_contents(path.read_bytes())
         operators = _needed(contents)
@@ -91,9 +92,7 @@ def _rounded(x: Value, tensor: Tensor, kind: str = "") -> Value:
 
 def _follow(contents: Contents, operators: list[Operator], inputs: list[Signal]) -> list[Signal]:
     values = {x: _rounded(value, x) for x, value in zip(contents.inputs, inputs, strict=True)}
-    readers = dict.fromkeys(contents.outputs, 1)
-    for tensor in (x for each in operators for x in set(filter(None, _operands(each)))):
-        readers[tensor] = readers.get(tensor, 0) + 1
+    readers = Counter([*set(contents.outputs), *(x for y in operators for x in set(_operands(y)))])
     for position, operator in enumerate(operators):
         operands = [x and values.get(x, x.constant) for x in _operands(operator)]
         sources = [x.coding for x in filter(None, operator.inputs) if x in values]
@@ -103,7 +102,7 @@ def _follow(contents: Contents, operators: list[Operator], inputs: list[Signal])
             for tensor, x in zip(operator.outputs, results, strict=True):
                 is_moved = operator.kind in MOVES and tensor.coding in sources
                 x = x if is_moved else _rounded(x, tensor, operator.kind)
-                is_shared = isinstance(x, Signal) and readers.get(tensor, 0) > 1
+                is_shared = isinstance(x, Signal) and readers[tensor] > 1
                 values[tensor] = signal(x).shared() if is_shared else x
         except InputError as error:
             raise LocatedError(f"{operator}: {error}", position) from None
