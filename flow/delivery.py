@@ -11,6 +11,7 @@ from ..model.exactness import exactness
 from ..model.progress import log
 from ..model.quantizer.promise.target import Target
 from ..model.storage import save
+from ..model.threads import one_thread
 from ..model.traversal import some_rows
 from ..sim.verify import Verification
 from .fitting import Fit
@@ -32,6 +33,7 @@ class Build:
     moved_formats: list[str]  # port formats that differ from the build that this one replaced
 
 
+@one_thread()
 def deliver(
     staging: Staging,
     manifest: dict[str, Any],

@@ -63,19 +63,16 @@ def predict(
                 hold_to_model(core.run(rows), (outputs, overflow), on)
         if layers:
             _write_codes(fixed, rows, Path(layers), sources)
-        outputs = outputs.astype(np.int64) if isinstance(fixed.head, Argmax) else outputs
-        overflowed = int(overflow.sum())
-    elif layers or on != "model":
-        lacks, option = ("codes", "--layers") if layers else ("core", "--on")
-        raise InputError(f"a float model has no {lacks}: give a build folder with {option}")
+        gives_class, overflowed = isinstance(fixed.head, Argmax), int(overflow.sum())
     else:
         network = load(model, activations, stream=stream, window=window)
+        if layers or on != "model":
+            lacks, option = ("codes", "--layers") if layers else ("core", "--on")
+            raise InputError(f"a float model has no {lacks}: give a build folder with {option}")
         outputs = network.predict(open_data(data, network.wiring, columns).x)
-        outputs, overflowed = (
-            outputs.astype(np.int64) if network.ending == "argmax" else outputs,
-            None,
-        )
+        gives_class, overflowed = network.ending == "argmax", None
     outputs = outputs.reshape(-1, outputs.shape[-1])
+    outputs = outputs.astype(np.int64) if gives_class else outputs
     if out:
         write_csv(Path(out), outputs)
     return Prediction(outputs, overflowed)

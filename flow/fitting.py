@@ -23,6 +23,7 @@ from ..model.quantizer.promise.spans import parse_span
 from ..model.quantizer.promise.stretches import single_steps
 from ..model.quantizer.promise.survey import Survey, held_out_rows, survey
 from ..model.quantizer.promise.target import Target
+from ..model.threads import one_thread
 from ..model.traversal import answer_count
 
 _RETRIES = 3
@@ -69,6 +70,7 @@ class _Split:
     reserved: Floats | None = None  # rows that only have to fit
 
 
+@one_thread()
 def fit(
     quantize: Quantize,
     reference: Network,

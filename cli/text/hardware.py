@@ -6,7 +6,7 @@ import numpy as np
 
 from ...flow.board.job import BoardBuild
 from ...flow.delivery import Build
-from ...flow.hardware import IMAGE
+from ...flow.folder.shipped_image import IMAGE
 from ...flow.lone_unit import PLOT, UnitBuild
 from ...flow.report.cards import REPORT
 from ...flow.synthesis.aim import TOLERANCE
@@ -42,9 +42,8 @@ def verification(result: Verification | UnitVerification | None) -> str:
         for place, kinds in places.items()
         if kinds
     ]
-    lines += [
-        ("Measured", f"latency {result.latency_cycles}, interval {result.interval_cycles} cycles"),
-    ]
+    cycles = f"latency {result.latency_cycles}, interval {result.interval_cycles} cycles"
+    lines.append(("Measured", cycles))
     if result.max_error is not None:
         lines.append(("RTL error", f"at most {result.max_error:.4g} from float on the data rows"))
     return facts(*lines)

@@ -8,9 +8,7 @@ from ...model.proof.prove import OVERFLOW_VERDICTS, Proof, rounded_up
 from ...model.wiring import Operand, Wiring
 from . import facts, percent, table
 
-_MOST_LISTED = 16
-
-_MOST_TAPS = 6
+_MOST_LISTED, _MOST_TAPS = 16, 6
 
 
 def summary(model: Summary) -> str:
@@ -111,10 +109,7 @@ def proof(found: Proof) -> str:
     inputs = found.inputs[found.found.index(max(found.found))]
     grid = f", with {len(found.on_grid)} of the inputs on their ports' steps" * bool(found.on_grid)
     lines = [
-        (
-            "Holds for",
-            f"answers with no flag, in the envelope{grid}",
-        ),
+        ("Holds for", f"answers with no flag, in the envelope{grid}"),
         ("Worst input", _listed(inputs)),
         ("Overflow", OVERFLOW_VERDICTS[found.overflow]),
         *([("  as with", _listed(found.overflow_input))] if found.overflow_input else []),

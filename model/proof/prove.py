@@ -9,7 +9,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from ..accuracy import judged
 from ..activations import Floats
@@ -23,6 +22,7 @@ from ..quantizer.promise.envelope import Envelope
 from ..quantizer.promise.spans import Span, parse_span
 from ..quantizer.promise.stretches import Stretching
 from ..quantizer.promise.worst_case import Effort, WorstCase, worst_case
+from ..threads import one_thread
 from ..units.heads import Softmax
 from .boxes import WORKERS, Boxes, Measure, Refinement, errors, excess
 from .circuit import Circuit, Unprovable, circuit_of
@@ -87,7 +87,7 @@ def prove(
         taken = time.monotonic() - started if within is None else work
         return max(taken / seconds, boxes / _MOST_BOXES)
 
-    with threadpool_limits(1), ThreadPoolExecutor(WORKERS) as pool:
+    with one_thread(), ThreadPoolExecutor(WORKERS) as pool:
         prover = _Prover(network, fixed, envelope, circuit, pool, spent)
         return prover.proof(within, Effort.THOROUGH if seconds >= 10 else Effort.BRIEF)
 

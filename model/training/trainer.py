@@ -12,6 +12,7 @@ from ..errors import CheckFailed, InputError
 from ..layers import Layer
 from ..network import Network, check_size
 from ..progress import progress_bar
+from ..threads import one_thread
 from .adam import Adam
 from .gradients import Parameters, backpropagate, through_softmax
 
@@ -78,6 +79,7 @@ def loss_and_gradient(parameters: Parameters, x: Floats, targets: Floats, loss: 
     return float(total)
 
 
+@one_thread()
 def fit_network(
     network: Network,
     x: Floats,
