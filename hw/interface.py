@@ -111,6 +111,6 @@ def _describe_codes(port: Port) -> str:
 def _describe_stream(port: Port, pins: str) -> str:
     return (
         f"AXI4-Stream: tdata[{port.lanes * port.lane_bits - 1}:0], tvalid, tready, {pins}. "
-        f"A vector is {port.beats} beats, each with {port.lanes} x "
+        f"A vector is {port.beats} beat{'s, each' * (port.beats > 1)} with {port.lanes} x "
         f"{port.lane_bits} bits, lowest index in the lowest bits."
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,12 @@ class QuantizeOptions:
     def __post_init__(self) -> None:
         if self._stated != Target() and self.bits is not None:
             raise InputError("give an accuracy target or a bit count, not both")
-        if self.bits is not None and not MIN_BITS <= self.bits <= MAX_BITS:
-            raise InputError(f"the bit count must be {MIN_BITS} to {MAX_BITS}, not {self.bits}")
+        if self.bits is not None and not (
+            isinstance(self.bits, Integral) and MIN_BITS <= self.bits <= MAX_BITS
+        ):
+            raise InputError(
+                f"the bit count must be an integer from {MIN_BITS} to {MAX_BITS}, not {self.bits!r}"
+            )
         if not 0 < self.effort <= MAX_EFFORT:
             raise InputError(
                 f"the effort must be above 0 and at most {MAX_EFFORT}, not {self.effort}"

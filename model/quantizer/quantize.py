@@ -14,6 +14,7 @@ from ..fixed import FixedNetwork
 from ..fixed_layer import SumTooWide
 from ..formats import MAX_WIDTH, Codes, Format, code_limits, round_half_up, steps
 from ..network import Network
+from ..threads import one_thread
 from ..traversal import answer_count
 from ..wiring import Wiring
 from .finishes import with_output_layer_for
@@ -61,6 +62,7 @@ def with_own_range[Options: QuantizeOptions](
     return replace(options, input_range=network.own_range)
 
 
+@one_thread()
 def quantize_as(
     network: Network,
     options: QuantizeOptions,
@@ -197,10 +199,9 @@ def _listed(formats: Formats) -> tuple[Format, ...]:
 
 
 def _shared(formats: Formats) -> Format:
-    first, *others = set(_listed(formats))
-    if others:
-        raise InputError("probabilities and argmax take one output format, not several")
-    return first
+    if len(listed := set(_listed(formats))) != 1:
+        raise InputError(f"probabilities and argmax take one output format, not {len(listed)}")
+    return listed.pop()
 
 
 def _pinned_inputs(formats: Formats | None, wiring: Wiring) -> tuple[Format, ...] | None:

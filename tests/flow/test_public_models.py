@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from neurofab import flow
 from neurofab.model import load, sqnr_db
@@ -41,8 +40,7 @@ def rows_for(path, inputs):
 def test_builds_and_verifies(shared_models, tmp_path, name, activations):
     path = shared_models / name
     rows = rows_for(path, load(path, activations).sizes[0])
-    with threadpool_limits(1):  # on a busy machine, BLAS threads mostly wait for each other
-        built = flow.build(path, rows, tmp_path, activations=activations, vectors=8, multipliers=32)
+    built = flow.build(path, rows, tmp_path, activations=activations, vectors=8, multipliers=32)
     assert built.verification.vectors == 8
     assert built.comparison.sqnr_db >= 40
 

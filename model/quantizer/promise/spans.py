@@ -82,8 +82,13 @@ UNBOUNDED = Span(np.array([-np.inf]), np.array([np.inf]))
 
 def parse_span(limits: ArrayLike, wiring: Wiring) -> Span:
     """From one (low, high) pair for all inputs, one for each, or one for each of a step's."""
-    pairs = np.atleast_2d(np.asarray(limits, dtype=np.float64))
-    if pairs.shape not in [(count, 2) for count in (1, wiring.sizes[0], wiring.ports[0])]:
+    try:
+        pairs = np.atleast_2d(np.asarray(limits, dtype=np.float64))
+    except TypeError, ValueError:
+        pairs = np.empty(0)
+    if pairs.shape[1:] != (2,):
+        raise InputError("input range: give (low, high) as two numbers, or such a pair for each")
+    if len(pairs) not in (1, wiring.sizes[0], wiring.ports[0]):
         raise InputError(f"input range: give {input_counts(wiring)} pairs LO:HI, not {len(pairs)}")
     if not (np.abs(pairs) < _LARGEST).all() or (pairs[:, 0] > pairs[:, 1]).any():
         raise InputError("input range: each pair needs finite numbers, the lower one first")

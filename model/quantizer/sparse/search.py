@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ...fixed import FixedNetwork
 from ...fixed_layer import SumTooWide
@@ -44,22 +43,21 @@ def cheapest_sparse(
     weights = sum(int(np.count_nonzero(each.weights)) for each in lowering.network.layers)
     steps = effort * _default_steps(weights)
     answers = max(int(steps * BATCH / _EPOCHS), _LEAST_ANSWERS)
-    with threadpool_limits(1):  # the same sums in the same order, and no thread that spins
-        for spare_db, boldness in _ATTEMPTS:
-            sparse = SparseLowering(lowering, ranges := Ranges(lowering, ports, boldness == 1))
-            lessons = Lessons(lowering, answers, np.float32 if is_coarse else np.float64)
-            lessons.reprice(_FIRST_WORTH * max(weights, 8) * 10 ** (spare_db / 10))
-            student = Student(ranges.teacher, lessons.view, lessons.dtype)
-            try:
-                remove_predictable_neurons(student, lessons)
-                first_codings(student, lessons.next(_ROUNDED_ANSWERS[0]), ranges)
-                Retraining(student, lessons, sparse, judge).run(int(steps), spare_db, boldness)
-                found = list(_roundings(student, lessons, sparse, judge, effort, boldness))
-            except SumTooWide:
-                break
-            if found:
-                return min([*found, uniform], key=unshared_luts)
-            steps = max(steps / 4, min(steps, _LEAST_STEPS))
+    for spare_db, boldness in _ATTEMPTS:
+        sparse = SparseLowering(lowering, ranges := Ranges(lowering, ports, boldness == 1))
+        lessons = Lessons(lowering, answers, np.float32 if is_coarse else np.float64)
+        lessons.reprice(_FIRST_WORTH * max(weights, 8) * 10 ** (spare_db / 10))
+        student = Student(ranges.teacher, lessons.view, lessons.dtype)
+        try:
+            remove_predictable_neurons(student, lessons)
+            first_codings(student, lessons.next(_ROUNDED_ANSWERS[0]), ranges)
+            Retraining(student, lessons, sparse, judge).run(int(steps), spare_db, boldness)
+            found = list(_roundings(student, lessons, sparse, judge, effort, boldness))
+        except SumTooWide:
+            break
+        if found:
+            return min([*found, uniform], key=unshared_luts)
+        steps = max(steps / 4, min(steps, _LEAST_STEPS))
     log.warning("WARNING: no sparse network met the target, so the core has uniform widths")
     return uniform
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from neurofab.model import CheckFailed, InputError, Layer, Network, compare, quantize, sqnr_db
 from neurofab.model.activations import DEFINITIONS
+from neurofab.model.training.trainer import Recipe, fit_network
 from support import random_network, random_rows
 
 
@@ -115,6 +117,36 @@ def test_relu_and_flat_tails_are_no_overflow_but_clipping_is():
     x = np.array([[-1.0], [1.0], [100.0]])
     assert fixed.run(x)[1].tolist() == [False, False, True]
     assert [layer.clipped for layer in compare(network, fixed, x).layers] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("choices", "cause"),
+    [
+        ({"bits": 8.0}, "an integer from 2 to 28, not 8.0"),
+        ({"input_range": "0:1"}, "as two numbers"),
+        ({"input_range": (0, 1, 2)}, "as two numbers"),
+        ({"input_range": [(0, 1), (0, 1, 2)]}, "as two numbers"),
+        ({"output_format": []}, "one output format, not 0"),
+    ],
+)
+def test_a_keyword_of_the_wrong_kind_is_named(choices, cause):
+    with pytest.raises(InputError, match=cause):
+        quantize(random_network([3, 2], "linear", softmax=True), random_rows(50, 3), **choices)
+
+
+def test_long_jobs_keep_to_one_thread_and_restore_the_others(monkeypatch):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info()}
+
+    seen, forward = set(), Network.forward
+    monkeypatch.setattr(
+        Network, "forward", lambda *x, **y: seen.update(threads()) or forward(*x, **y)
+    )
+    network, x = random_network([3, 4, 1]), random_rows(50, 3)
+    with threadpool_limits(2):
+        quantize(network, x, bits=8)
+        fit_network(network, x, x[:, :1], Recipe(passes=1))
+        assert seen == {1} and 2 in threads()
 
 
 def test_what_cannot_be_done_is_refused():
