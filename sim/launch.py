@@ -9,6 +9,7 @@ from pathlib import Path
 
 COMPILING, SIMULATING = "-- compiling --", "-- simulating --"
 
+_LONG_RUN = 300_000  # cycles, which repay the time to optimise Verilator's own library
 _COCOTB_PREFIXES = ("COCOTB_", "PYGPI_", "GPI_", "SIM_CMD_")
 _COCOTB_NAMES = {
     *("WAVES", "GUI", "COVERAGE", "COVERAGE_RCFILE", "RANDOM_SEED", "PYTEST_CURRENT_TEST"),
@@ -16,8 +17,9 @@ _COCOTB_NAMES = {
 }
 
 
-def environment() -> dict[str, str]:
+def environment(cycles: int = 0) -> dict[str, str]:
     """This process's, without the settings that a user keeps for other cocotb projects."""
+    runtime = "-O1" if cycles > _LONG_RUN else "-O0"
     own = (x for x in os.environ if x not in _COCOTB_NAMES and not x.startswith(_COCOTB_PREFIXES))
     return {
         **{name: os.environ[name] for name in own},
@@ -25,7 +27,7 @@ def environment() -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
         "COCOTB_REWRITE_ASSERTION_FILES": "",
         # Verilator builds faster so, and its makefile may run another Python than this one.
-        "MAKEFLAGS": "OPT_FAST=-O1 OPT_SLOW=-O0 OPT_GLOBAL=-O0 PYTHONPATH=",
+        "MAKEFLAGS": f"OPT_FAST=-O1 OPT_SLOW=-O0 OPT_GLOBAL={runtime} PYTHONPATH=",
     }
 
 

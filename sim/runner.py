@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..hw.verilog.names import plain_copies
-from ..hw.verilog.tables import FROM_FILES, with_random_power_up
+from ..hw.verilog.tables import FROM_FILES, move_long_tables, with_random_power_up
 from ..model.errors import CheckFailed, InputError
 from ..model.progress import progress_bar
 from . import launch
@@ -29,12 +29,13 @@ def run_bench(
     ticks: int,
     waves: Path | None = None,
     readmemh: bool = False,
+    cycles: int = 0,
 ) -> Any:
     """Run the cocotb module `bench` on `job`, and return what it found.
 
     The bench reports `ticks` steps of progress. Waves go to `waves`, with the simulator's suffix,
     even if the bench fails. Raises `CheckFailed` with the bench's own message. With `readmemh`,
-    tables come from the files beside the sources.
+    tables come from the files beside the sources. `cycles` is about how many the bench takes.
     """
     ensure_simulator(simulator)
     with scratch_folder("neurofab-sim-") as folder:
@@ -43,6 +44,8 @@ def run_bench(
         for copy in map(folder.joinpath, copies):
             verilog = with_random_power_up(copy.read_text("latin-1"))
             copy.write_text(f"`define {FROM_FILES}\n" * readmemh + verilog, "latin-1")
+        if simulator == "verilator":
+            move_long_tables([folder / each for each in copies])
         for table in {x for source in sources if readmemh for x in source.parent.glob("*.mem")}:
             shutil.copy(table, folder)
         arguments = [simulator, f"{__package__}.{bench}", top, "waves" if waves else "", *copies]
@@ -50,7 +53,7 @@ def run_bench(
             _, output = run_process(
                 [sys.executable, "-P", launch.__file__, *arguments],
                 folder,
-                launch.environment(),
+                launch.environment(cycles),
                 lambda line: bar.update(line.count(TICK)),
             )
         if waves:

@@ -103,7 +103,9 @@ def verify_network(
     any_power_up = any(ANY_POWER_UP.encode() in each.read_bytes() for each in sources)
     job = NetworkJob(fixed, interface, stimulus, reloads, any_power_up)
     bench = "bus_bench" if interface.registers else "stream_bench"
-    seen = run_bench(bench, job, sources, interface.top, simulator, vectors, waves, readmemh)
+    cycles = (vectors + _OVERHEAD_VECTORS) * interface.interval
+    settings = simulator, vectors, waves, readmemh, cycles
+    seen = run_bench(bench, job, sources, interface.top, *settings)
 
     coverage = dict(Counter(stimulus.kinds))
     db = error = None

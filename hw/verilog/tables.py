@@ -57,9 +57,16 @@ def table_files(verilog: str) -> dict[str, str]:
 
 
 def copies_for_yosys(sources: Sequence[Path], folder: Path) -> str:
-    """The command that reads them there. Long tables move to files of their own.
+    """The command that reads them there."""
+    move_long_tables(copies := plain_copies(sources, folder))
+    return f"read_verilog {' '.join(each.name for each in copies)}"
+
+
+def move_long_tables(copies: Sequence[Path]) -> None:
+    """To files of their own, beside the copies of some Verilog, with the same words.
 
     Yosys's time grows with the square of the assignments in a block, to hours for a large core.
+    Verilator would compile each of them as C++.
     """
     files: list[Path] = []
 
@@ -72,14 +79,12 @@ def copies_for_yosys(sources: Sequence[Path], folder: Path) -> str:
             or [int(x[1]) for x in found] != [*range(len(found))]
         ):
             return block[0]
-        files.append(folder / f"table{len(files)}.mem")
+        files.append(copies[0].with_name(f"table{len(files)}.mem"))
         files[-1].write_text("@0\n" + "".join(f"{word}\n" for _, _, word in found))
         return f'  initial $readmemh("{files[-1].name}", {found[0][0]});\n'
 
-    copies = plain_copies(sources, folder)
     for copy in copies:
         copy.write_text(re.sub(_WORDS, from_file, copy.read_text("latin-1")), "latin-1")
-    return f"read_verilog {' '.join(each.name for each in copies)}"
 
 
 def with_random_power_up(verilog: str) -> str:

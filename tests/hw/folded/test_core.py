@@ -42,7 +42,8 @@ def test_awkward_shapes(tmp_path, sizes, multipliers, lanes):
 
 
 @pytest.mark.skipif(not is_available("verilator"), reason="Verilator is not installed")
-def test_on_verilator(tmp_path):
+def test_on_verilator(tmp_path, monkeypatch):
+    monkeypatch.setattr("neurofab.hw.verilog.tables._LONG_TABLE", 8)  # some then come from files
     plan = plan_folded(quantized([5, 9, 3], "tanh"), 6, 2)
     assert verify_plan(plan, tmp_path, simulator="verilator").simulator == "verilator"
 
