@@ -20,6 +20,7 @@ def controllers():
     yield "spacecraft", public_model("juliareach/spacecraft.onnx"), (-1, 1), 2.5
     yield "attitude", public_model("juliareach/attitude_control_3_64_torch.onnx"), (-1, 1), 5
     yield "cart-pole", public_model("cartpole/Dense-7IN-32H1-32H2-1OUT-0.keras"), (-1, 1), 3
+    yield "iemdc", public_model("ultrazohm/iemdc", "relu,relu,relu,tanh"), (-1, 1), 3
     yield "motor example", load(MOTOR), MOTOR_RANGE, 3
 
 
