@@ -12,7 +12,6 @@ from ..model.errors import CheckFailed, InputError
 from ..model.fixed import FixedNetwork
 from ..model.formats import Codes
 from ..model.interchange.loading import Activations, Model, load
-from ..model.layers import Layer
 from ..model.network import Network
 from ..model.quantizer.padding import padded
 from ..model.quantizer.refitting import refit
@@ -54,7 +53,7 @@ def reload(
         raise InputError("the core ends in a softmax, but the model does not: build a new core")
     network = network if built.fixed.logits else network.with_log_softmax_as_layers()
     if built.network.layers[-1].is_identity and len(network.layers) < len(built.network.layers):
-        network = network.followed_by(Layer.gain(np.ones(network.ports[1])))  # as for its formats
+        network = network.followed_by_identity()  # as for its formats
     network = replace(network, softmax=built.network.softmax, ending=None)
     if len(network.sizes) == len(built.fixed.sizes):
         hidden = built.fixed.sizes[1 : network.wiring.hidden_layers + 1]

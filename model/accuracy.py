@@ -9,7 +9,6 @@ from .activations import Floats, softmax
 from .errors import InputError
 from .fixed import FixedNetwork
 from .formats import Codes, describe_formats
-from .layers import Layer
 from .network import Network, as_rows
 from .traversal import answer_count, arranged, batches, outputs_of
 from .units.heads import Argmax
@@ -199,7 +198,7 @@ def _mirrored(network: Network, fixed: FixedNetwork) -> Network:
     if len(network.layers) < len(fixed.layers) and not fixed.logits:
         network = network.with_log_softmax_as_layers()
     if len(network.layers) < len(fixed.layers):
-        network = network.followed_by(Layer.gain(np.ones(network.ports[1])))
+        network = network.followed_by_identity()
     if network.wiring != fixed.wiring:
         raise InputError("the networks' layers differ: give the one that was quantised")
     return network

@@ -182,6 +182,10 @@ class Network:
         wiring = self.wiring.with_layer(self.wiring.output, len(layer.bias))
         return replace(self, layers=[*self.layers, layer], wiring=wiring)
 
+    def followed_by_identity(self) -> Network:
+        """With a last layer that changes no value, but lets the outputs take other formats."""
+        return self.followed_by(Layer.gain(np.ones(self.ports[1])))
+
     def with_steps(self, steps: int) -> Network:
         """On whole sequences of this many steps or, with 1, on a stream."""
         return replace(self, wiring=replace(self.wiring, steps=steps))

@@ -44,7 +44,7 @@ def bits_of(term: Term) -> Bits:
 
 def is_wide(term: Term) -> bool:
     """Whether a product takes several DSP blocks."""
-    return any(factor.bits.signed_width > DSP_BITS for factor in term)
+    return any(len(factor.pieces()) > 1 for factor in term)
 
 
 def layer_terms(layer: FixedLayer, operand: Operand, in_pieces: bool) -> tuple[list[Term], Codes]:

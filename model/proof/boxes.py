@@ -55,8 +55,7 @@ def errors(forward: Pass) -> tuple[Floats, Floats]:
 
 def excess(forward: Pass) -> tuple[Floats, Floats]:
     """One bound, which is under 1 where nothing can overflow."""
-    shares = forward.excess_shares[..., None]
-    return 1 + forward.excess[:, None], shares / shares.sum(axis=1, keepdims=True)
+    return 1 + forward.excess[:, None], forward.excess_shares[..., None]
 
 
 class Refinement:

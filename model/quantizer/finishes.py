@@ -11,7 +11,6 @@ import numpy as np
 from ..activations import LINEAR, RELU, Activation, Floats
 from ..finish import Finish
 from ..formats import MAX_WIDTH, Format
-from ..layers import Layer
 from ..network import Network
 from ..units.approximation import MAX_UNIT_WIDTH, approximate
 from ..units.plan import has_plan
@@ -103,7 +102,7 @@ def with_output_layer_for(
     gives = (each.quantizer or _can_give(each.activation, own) for each, own in owns)
     if all(gives) and not (are_scores and is_mixed):
         return network
-    return network.followed_by(Layer.gain(np.ones(network.ports[1])))
+    return network.followed_by_identity()
 
 
 def _can_give(activation: Activation, formats: Sequence[Format]) -> bool:
