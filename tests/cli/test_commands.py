@@ -132,8 +132,9 @@ def test_predict_dumps_every_layers_codes(digits, tmp_path, capsys):
     )
     fixed = BuildFolder(digits).fixed
     assert hidden.shape == (1797, 32) and last[5].tolist() == plain_integers(fixed, first[5])[0]
-    assert "give a build folder" in run(capsys, "predict", MODEL, *arguments)[1]["error"]
-    assert "no such file" in run(capsys, "predict", tmp_path / "typo", *arguments)[1]["error"]
+    for model, cause in ((MODEL, "give a build folder"), (tmp_path / "typo", "no such file")):
+        status, result = run(capsys, "predict", model, *arguments)
+        assert status == 2 and cause in result["error"]
 
 
 def test_names_that_look_like_code_stay_text(tmp_path, capsys):
