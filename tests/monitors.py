@@ -22,7 +22,7 @@ from amaranth.hdl import (
     Signal,
     Value,
 )
-from amaranth.lib import fifo, memory, wiring
+from amaranth.lib import crc, fifo, memory, wiring
 
 from neurofab.sim.simulators import fetched
 
@@ -53,7 +53,7 @@ class Harness:
         """The wires that match a pattern in `free` take any value, so the claims cover more."""
         self._script = SCRIPT.format(cuts="\n".join(f"cutpoint w:{each}" for each in free))
         self.dut, self.parts, self.m = dut, [], Module()
-        for kind in (wiring.Component, fifo.FIFOInterface):
+        for kind in (wiring.Component, fifo.FIFOInterface, crc.Processor):
             monkeypatch.setattr(kind, "__init__", self._recording(kind.__init__))
         self.m.submodules.dut = Fragment.get(dut, None)
         self.m.domains.sync = self._domain = ClockDomain()
@@ -162,10 +162,9 @@ class Side:
         return cls(h, stream.valid, stream.ready, p.as_value(), p.data, p.last, beats, cuts)
 
     @classmethod
-    def on_pins(cls, h, prefix, beats, cuts=False):
-        pins = {
-            name[8:]: getattr(h.dut, name) for name in h.dut.signature.members if prefix in name
-        }
+    def on_pins(cls, h, prefix, beats, cuts=False, owner=None):
+        owner = owner or h.dut
+        pins = {x[8:]: getattr(owner, x) for x in owner.signature.members if prefix in x}
         valid, ready = pins.pop("valid"), pins.pop("ready")
         return cls(h, valid, ready, Cat(pins.values()), pins["data"], pins["last"], beats, cuts)
 

@@ -117,8 +117,9 @@ class Frames(wiring.Component):
                 m.d.comb += o.payload.eq(Mux(escaped, second, Mux(is_special, ESCAPE, read.data)))
                 with m.If(at[:-1] == replied):
                     m.next = "close"
-                with m.Elif(o.ready):
+                with m.Else():
                     m.d.comb += o.valid.eq(1)
+                with m.If(o.valid & o.ready):
                     m.d.sync += escaped.eq(is_special & ~escaped)
                     with m.If(escaped | ~is_special):
                         move_to(at + 1)

@@ -4,20 +4,17 @@ The engine is property-directed reachability: it finds an invariant that holds a
 that each cycle keeps, which is a proof by induction.
 """
 
-import inspect
-import sys
-import textwrap
 from dataclasses import replace
 from itertools import pairwise
 from operator import add
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from amaranth.hdl import Cat, Module, Mux, Signal, unsigned
 from amaranth.lib import wiring
+from proof_suite import suite
 
-from monitors import Harness, Side, answers_in_order
+from monitors import Side, answers_in_order
 from neurofab.hw import Design, Port, plan_folded, plan_unrolled
 from neurofab.hw.bus.axi_lite import AxiLiteTop
 from neurofab.hw.bus.axi_stream import connect_stream_pins
@@ -43,11 +40,7 @@ from neurofab.hw.streams import (
 from neurofab.model import Activation, Finish, FixedLayer, FixedNetwork, Format
 from neurofab.model.fixed import Capacity
 from neurofab.model.units.heads import argmax_head, softmax_head
-from neurofab.sim.simulators import cache_folder
 
-pytestmark = pytest.mark.skipif(
-    not (cache_folder() / "prover/complete").exists(), reason="the prover is not fetched"
-)
 CODE = Format(True, 2, 0)
 
 
@@ -207,6 +200,7 @@ def register_port(h, patience=8):
         h.claim((unanswered <= 1) & (unanswered >= pin[f"{answer}valid"]))
         h.within(patience, Mux(unanswered, ~pin[f"{answer}valid"], offered & ~moves[request]))
         h.cover(moves[answer])
+    h.claim(moves["aw"] == moves["w"])  # a board's link relies on it
     h.claim((pin["bresp"] == 0) & (pin["rresp"] == 0))
 
 
@@ -276,7 +270,6 @@ def reloading(make):
     return h
 
 
-# Each proof, with faults that it must find: a function, and a change to its source.
 FAULTS = {
     skid_buffer: [(SkidBuffer.elaborate, "held.eq(leaving)", "held.eq(arriving)")],
     gathering: [(Gearbox._gather, "eq(~o.valid | o.ready)", "eq(1)")],
@@ -303,37 +296,4 @@ FAULTS = {
         (Loader.elaborate, '"unfinished_key", reset_less=True', '"unfinished_key"'),
     ],
 }
-
-
-def name_of(case):
-    return getattr(case, "__qualname__", "")
-
-
-@pytest.fixture
-def make(monkeypatch):
-    return lambda dut, **options: Harness(dut, monkeypatch, **options)
-
-
-@pytest.mark.parametrize("proof", FAULTS, ids=name_of)
-def test_it_is_proved(proof, make, tmp_path):
-    assert proof(make).holds(tmp_path)
-
-
-@pytest.mark.parametrize("proof", FAULTS, ids=name_of)
-def test_its_covers_are_met(proof, make, tmp_path):
-    assert not proof(make).holds(tmp_path, covers=True)
-
-
-@pytest.mark.parametrize(
-    ("proof", "function", "right", "wrong"),
-    [(proof, *fault) for proof, faults in FAULTS.items() for fault in faults],
-    ids=name_of,
-)
-def test_it_fails_on_a_planted_fault(proof, function, right, wrong, make, tmp_path, monkeypatch):
-    source = textwrap.dedent(inspect.getsource(function))
-    assert source.count(right) == 1
-    # Within a class, so that `super()` still works.
-    source = "class Faulty:\n" + textwrap.indent(source.replace(right, wrong), "    ")
-    exec(source, dict(vars(sys.modules[function.__module__])), made := {})
-    monkeypatch.setattr(function, "__code__", vars(made["Faulty"])[function.__name__].__code__)
-    assert not proof(make).holds(tmp_path)
+TestProofs = suite(FAULTS)
