@@ -62,7 +62,7 @@ def activation(signal: Signal, config: Entry) -> Signal:
             return _leaky_relu(signal, {"negative_slope": 0.2})
         case "hard_sigmoid":
             return _hard_sigmoid(signal, config["keras_version"])
-        case "selu":
+        case "selu":  # as stored cores have it, which must still reload
             return signal.activated(Activation("elu", SELU_ALPHA)).scaled(np.array(SELU_SCALE))
     raise InputError(
         f"the activation {shown(name)} is not supported: train with "

@@ -58,13 +58,16 @@ def test_int8_weights_alone_are_read_with_a_warning(caplog):
 
 def test_a_stream_keeps_a_cell_clip_that_one_sequence_cannot_reach(tmp_path):
     whole = (FOLDER / "lstm_float32.tflite").read_bytes()
-    x = np.repeat(30 * np.random.default_rng(0).normal(size=(20, 2)), 40, axis=0)
+    with np.load(FOLDER / "outputs.npz") as rows:
+        x, y = rows["stream_x"], rows["stream_y"]
 
     def stream(clip):
         path = tmp_path / "a.tflite"
         path.write_bytes(whole.replace(np.float32(10).tobytes(), np.float32(clip).tobytes()))
         return load(path, stream=True).predict(x)
 
+    assert stream(10)[13::14] == pytest.approx(y, abs=2e-5)
+    assert stream(0)[13::14] != pytest.approx(y, abs=0.01)
     assert stream(14) == pytest.approx(stream(13.9999), abs=1e-3)  # it has 14 steps
     assert stream(14) != pytest.approx(stream(0), abs=0.01)
 
