@@ -1,6 +1,5 @@
 """From a fixed network and the build options to a design, and its files."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -38,8 +37,8 @@ def design_for(
     """Without `must_fit`, a core that is too large for the device is neither shrunk nor refused."""
     through_registers = options.bus == "axi-lite"
     ports: dict[str, Any] = {"lanes": options.lanes, "lane_bits": 32 if through_registers else 8}
-    if (dma := options.bus == "dma") and fixed.wiring.steps > 1:  # no beat spans two steps
-        ports["lanes"] = math.gcd(options.lanes, fixed.sizes[0])
+    if dma := options.bus == "dma":
+        ports["lanes"] = min(options.lanes, _dma_lanes(fixed)[-1])
     device, limit, clock = options.part, options.part if must_fit else None, None
     ports["dsp_port"] = max(device.dsp_bits) if device else 0
 
@@ -77,6 +76,12 @@ def design_for(
     return designed(plan)
 
 
+def _dma_lanes(fixed: FixedNetwork) -> list[int]:
+    """Powers of two, up to a whole vector. No beat spans two steps of a sequence."""
+    powers = (1 << k for k in range(max(fixed.ports).bit_length() + 1))
+    return [n for n in powers if fixed.wiring.steps == 1 or fixed.sizes[0] % n == 0]
+
+
 def most_multipliers(fixed: FixedNetwork, device: Device) -> int:
     """As far as the device's DSP blocks limit them."""
     operands = LayerRun(fixed, dsp_port=max(device.dsp_bits)).operands
@@ -106,7 +111,12 @@ def _on_device(plan: Plan, device: Device | None) -> Plan:
 
 def _plan_in_time(fixed: FixedNetwork, options: BuildOptions, ports: dict[str, Any]) -> Plan:
     interval, latency = options.interval, options.max_latency
-    plan = None if interval is None else plan_for_interval(fixed, interval, **ports)
+    choices = _dma_lanes(fixed) if options.bus == "dma" else ()
+    plan = (
+        None
+        if interval is None
+        else plan_for_interval(fixed, interval, **ports, lane_choices=choices)
+    )
     if plan and plan.timing.latency <= (latency or np.inf):
         return plan
     assert latency

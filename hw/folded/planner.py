@@ -1,7 +1,8 @@
 """Choose the folded core's arrays."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -53,13 +54,21 @@ def plan_folded(
 
 
 def plan_for_interval(
-    network: FixedNetwork, interval: int, lanes: int = 1, lane_bits: int = 8, dsp_port: int = 0
+    network: FixedNetwork,
+    interval: int,
+    lanes: int = 1,
+    lane_bits: int = 8,
+    dsp_port: int = 0,
+    lane_choices: Sequence[int] = (),
 ) -> Plan:
-    """The fewest multipliers that take a vector each `interval` cycles, in one array or a chain."""
+    """The fewest multipliers that take a vector each `interval` cycles, in one array or a chain.
+
+    Where `lanes` are too few, the error advises one of `lane_choices`, if a bus limits those.
+    """
     _check_positive(interval, "the interval must be at least 1 cycle")
     ports = stream_ports(network, lanes, lane_bits)
     if (beats := max(port.beats for port in ports)) > interval:
-        cure = _cure_for_beats(network, interval)
+        cure = _cure_for_beats(network, interval, lane_choices or range(1, max(network.ports) + 1))
         raise CheckFailed(f"a vector takes {beats} beats, over {interval}: {cure}")
     ends = [0, *cuts(network.wiring), len(network.layers)]
     # For the layers up to each end: the multipliers and arrays of the best chain.
@@ -133,15 +142,18 @@ def _input_lanes(wiring: Wiring, most: int) -> int:
     return next(n for n in range(min(most, size), 0, -1) if wiring.steps == 1 or size % n == 0)
 
 
-def _cure_for_beats(network: FixedNetwork, interval: int) -> str:
+def _cure_for_beats(network: FixedNetwork, interval: int, choices: Sequence[int]) -> str:
     """The fewest lanes with which a vector passes each port in `interval` beats, if any do."""
-    wiring = network.wiring
+    wiring, outputs = network.wiring, len(network.output_formats)
+
+    def beats(lanes: int) -> int:
+        return max(-(-wiring.ports[0] // _input_lanes(wiring, lanes)), -(-outputs // lanes))
+
     if wiring.steps > interval:
         return f"allow at least one cycle for each of its {wiring.steps} steps"
-    lanes = -(-max(wiring.ports[0], len(network.output_formats)) // interval)
-    while _input_lanes(wiring, lanes) * interval < wiring.ports[0]:
-        lanes += 1
-    return f"use --lanes {lanes}"
+    if (least := beats(choices[-1])) > interval:
+        return f"this bus takes no fewer than {least}, so allow more or use --bus stream"
+    return f"use --lanes {choices[bisect_left(choices, True, key=lambda n: beats(n) <= interval)]}"
 
 
 def _check_positive(count: int, rule: str) -> None:

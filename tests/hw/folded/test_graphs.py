@@ -7,6 +7,8 @@ import onnx
 import pytest
 
 from graphs import KINDS, Builder, autoencoder_score, random_fixed_graph, recurrent
+from neurofab.flow.hardware import design_for
+from neurofab.flow.options import BuildOptions
 from neurofab.hw import Design, Plan, plan_folded, plan_for_interval, plan_for_latency
 from neurofab.hw.cost.estimate import estimate
 from neurofab.hw.folded.jobs import LayerRun
@@ -129,3 +131,19 @@ def test_the_lanes_that_are_advised_for_a_sequence_divide_its_steps():
     assert plan_for_interval(fixed, 60, 37).timing.interval <= 60
     with pytest.raises(CheckFailed, match="one cycle for each of its 2 steps"):
         plan_for_interval(fixed, 1, 37)
+
+
+def test_the_lanes_that_are_advised_for_dma_are_ones_that_it_takes():
+    def interval(fixed, most, lanes=1):
+        options = BuildOptions(bus="dma", interval=most, lanes=lanes)
+        return design_for(fixed, "top", options).interface.interval
+
+    flat, sequence = map(
+        quantized, (random_network([30, 2]), recurrent("rnn", 60, [2], 1, steps=2))
+    )
+    for fixed, most in ((flat, 10), (sequence, 50)):
+        with pytest.raises(CheckFailed, match=r"use --lanes 4$"):
+            interval(fixed, most)
+        assert interval(fixed, most, 4) <= most
+    with pytest.raises(CheckFailed, match="this bus takes no fewer than 30"):
+        interval(sequence, 29, 64)
