@@ -6,8 +6,10 @@ import json
 import os
 import shlex
 import shutil
+import time
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,7 @@ from . import cells, translation
 
 _COMPILERS = ("c++", "g++", "clang++")
 _CYCLES_PER_BLOCK = 1_000_000
+_KEPT_SECONDS = 30 * 24 * 3600
 
 
 class CompiledCore:
@@ -79,9 +82,18 @@ def compile_verilog(sources: Sequence[Path], top: str, harness: str) -> ctypes.C
     if not library.exists():
         compiler = find_tools()
         library.parent.mkdir(parents=True, exist_ok=True)
+        _remove_old(library.parent)
         with scratch_folder("work-", library.parent) as work:
             os.replace(_compile(sources, top, harness, compiler, work), library)
     return ctypes.CDLL(str(library))
+
+
+def _remove_old(folder: Path) -> None:
+    """Each build compiles its own core, so the folder would otherwise only grow."""
+    for library in folder.glob("*.so"):
+        with suppress(FileNotFoundError):  # another build was quicker
+            if library.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                library.unlink()
 
 
 def is_available() -> bool:

@@ -1,9 +1,11 @@
 """A folder's compiled Verilog, under Python and under its own C header."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -195,3 +197,14 @@ def test_the_c_header_refuses_another_core(folders, tmp_path):
         image = np.fromfile(folders("registers") / "weights.bin", "<u4")
         assert driver.clear() == driver.load(image.ctypes, len(image)) == WRONG_CORE
         assert not other.read(Register.STATUS) & Status.REFUSED  # it wrote nothing
+
+
+def test_compiling_removes_the_libraries_that_are_over_a_month_old(folders, tmp_path, monkeypatch):
+    monkeypatch.setenv("NEUROFAB_CACHE", str(tmp_path))
+    (tmp_path / "rtl").mkdir()
+    libraries = {days: tmp_path / f"rtl/{days}.so" for days in (29, 31)}
+    for days, library in libraries.items():
+        library.touch()
+        os.utime(library, (time.time() - days * 24 * 3600,) * 2)
+    flow.connect(folders("dma"), on="rtl").close()
+    assert [each.exists() for each in libraries.values()] == [True, False]
