@@ -26,6 +26,7 @@ _LEAST_AWAKE = 0.3  # times as active as a linear neuron, that each one counts a
 _WARM_UP_STEPS, _STEPS_PER_PRICING = 100, 32
 # In LUTs. Between the rare rows that wake a neuron, Adam would else follow the price at full pace.
 _LEAST_SLOPE = 2.0
+_MOST_SURGE, _SURGE_MEMORY = 10.0, 50  # times the usual slope, which is a mean over so many steps
 _DOUBLINGS_PER_DIGIT, _ONE_DIGIT_RATIO = 7.0, 8.0  # of a weight's square, over that of its noise
 _NEURON_LUTS = 24.0  # times the root of the digits that read it, so that neurons go as wholes
 # By the share of the rounds that are done:
@@ -45,6 +46,7 @@ class Retraining:
         self._is_live = student.is_weight & (values != 0)
         self._signs = self._rng.choice(np.array([-1, 1], values.dtype), 4096 + 2 * len(values))
         self._adam = Adam(np.zeros((2, len(values)), values.dtype))
+        self._usual_length = 0.0
         student.evaluate(lesson := lessons.next(_CHECKED_ANSWERS))
         # Taken once. If it followed the sums, those of an idle neuron could grow without end.
         inputs = student.by_neuron(self._is_live) + 1
@@ -157,6 +159,18 @@ class Retraining:
         )
         adjust_codings(student, lesson, self._digits(), self._lowering.ranges)
 
+    def _tamed(self, slope: Floats, paces: Floats) -> Floats:
+        """The same slope, unless it is far longer than usual.
+
+        A rare row that wakes a neuron can make a slope a hundred times as long. Adam would then
+        push all weights together for many steps, which silences other neurons for good.
+        """
+        length = float(np.linalg.norm(slope * paces))
+        usual = self._usual_length or length
+        allowed = min(length, _MOST_SURGE * usual)
+        self._usual_length = usual + (allowed - usual) / _SURGE_MEMORY
+        return slope if allowed == length else slope * (allowed / length)
+
     def _train(self, rates: Floats, boldness: float) -> None:
         """Biases are those for centred terms here, or every weight would pull on the mean."""
         student, biases = self._student, np.flatnonzero(self._student.is_bias)
@@ -178,7 +192,10 @@ class Retraining:
             np.add(weights, noise, out=student.values)
             student.values[biases] -= student.by_neuron(student.values * means)
             student.evaluate(next(batches))
-            slope, inverse = student.gradient(means), np.exp(-self._log_noise)
+            slope, inverse = (
+                self._tamed(student.gradient(means), paces[0]),
+                np.exp(-self._log_noise),
+            )
             relative = weights * is_live * inverse
             ratios = relative * relative
             by_ratio = np.square(1 / (1 + ratios))

@@ -27,6 +27,7 @@ _ROUNDINGS, _MANY_WEIGHTS = (5, 3), 1500  # of few weights that are left, and of
 _MORE_ROUNDINGS, _WASTED_DB = 5, 1.0  # while none has passed with less than this to spare
 _ROUNDED_ANSWERS, _ANSWERS_PER_WEIGHT, _ROUNDED_MACS = (8000, 32_000), 60, 100_000_000
 _MISSES_TO_WIDEN = 3
+_MOST_GROWTH = 1.4  # in LUTs, from the first rounding to one that passes
 _CLOSE_DB = 0.15
 _ATTEMPTS = ((0.0, 1.0), (2.0, 0.1), (4.0, 0.0))  # the dB left for the rounding, and the boldness
 
@@ -43,6 +44,7 @@ def cheapest_sparse(
     weights = sum(int(np.count_nonzero(each.weights)) for each in lowering.network.layers)
     steps = effort * _default_steps(weights)
     answers = max(int(steps * BATCH / _EPOCHS), _LEAST_ANSWERS)
+    found: list[FixedNetwork] = []
     for spare_db, boldness in _ATTEMPTS:
         sparse = SparseLowering(lowering, ranges := Ranges(lowering, ports, boldness == 1))
         lessons = Lessons(lowering, answers, np.float32 if is_coarse else np.float64)
@@ -52,14 +54,17 @@ def cheapest_sparse(
             remove_predictable_neurons(student, lessons)
             first_codings(student, lessons.next(_ROUNDED_ANSWERS[0]), ranges)
             Retraining(student, lessons, sparse, judge).run(int(steps), spare_db, boldness)
-            found = list(_roundings(student, lessons, sparse, judge, effort, boldness))
+            tried = list(_roundings(student, lessons, sparse, judge, effort, boldness))
         except SumTooWide:
             break
-        if found:
-            return min([*found, uniform], key=unshared_luts)
+        found += (fixed for fixed, passes in tried if passes)
+        # Where digits had to make up for a poor student, a more careful one is far smaller.
+        if found and min(map(unshared_luts, found)) <= _MOST_GROWTH * unshared_luts(tried[0][0]):
+            break
         steps = max(steps / 4, min(steps, _LEAST_STEPS))
-    log.warning("WARNING: no sparse network met the target, so the core has uniform widths")
-    return uniform
+    if not found:
+        log.warning("WARNING: no sparse network met the target, so the core has uniform widths")
+    return min([*found, uniform], key=unshared_luts)
 
 
 def _default_steps(weights: int) -> float:
@@ -75,8 +80,8 @@ def _roundings(
     judge: Judge,
     effort: float,
     boldness: float,
-) -> Iterator[FixedNetwork]:
-    """Those that meet the target. Each is made at the prices that the last one points to."""
+) -> Iterator[tuple[FixedNetwork, bool]]:
+    """Each with whether it meets the target, and made at the prices that the last one points to."""
     trained, has_passed, has_landed = student.values.copy(), False, False
     live = int(np.count_nonzero(trained))
     # Each batch of weights runs the whole network on these rows, so a large one gets fewer.
@@ -94,9 +99,9 @@ def _roundings(
         SparseRounding(student, lesson).run()
         fixed = sparse.fixed(student)
         surpluses = judge.surpluses(fixed, thorough=True)
-        if surpluses.min() >= 0:
+        yield fixed, (passes := bool(surpluses.min() >= 0))
+        if passes:
             has_passed, has_landed = True, has_landed or surpluses.min() < _WASTED_DB
-            yield fixed
         if has_landed and number + 1 >= count:
             return
         lessons.learn(judge.worst)
@@ -107,5 +112,5 @@ def _roundings(
         mean = np.average(spent, weights=lessons.worth)
         factors = np.clip(spent**1.5, 1 / 2, 2) * np.clip(mean**1.5, 1 / 1.5, 2)
         # In a small network one digit moves an output by decibels, so a miss eases no other price.
-        least = 0 if surpluses.min() >= 0 else spent.clip(1, 2) ** 2
+        least = 0 if passes else spent.clip(1, 2) ** 2
         lessons.reprice(np.maximum(factors, least))
