@@ -8,6 +8,7 @@ from neurofab.model import Format, InputError, Layer, Network, quantize, sqnr_db
 from neurofab.model.activations import DEFINITIONS
 from neurofab.model.quantizer.sparse import search
 from neurofab.model.quantizer.sparse.costs import unshared_luts
+from neurofab.model.training.adam import Adam
 from support import random_network, random_rows
 
 NETWORK = random_network([6, 16, 3])
@@ -114,3 +115,31 @@ def test_more_effort_buys_less_logic():
 def test_a_bad_effort_is_refused(effort):
     with pytest.raises(InputError, match="effort"):
         unrolled(rows=random_rows(10, 6), effort=effort)
+
+
+def test_a_wild_batch_reaches_the_optimiser_at_a_bounded_length(monkeypatch):
+    gradient, direction, lengths = search.Student.gradient, Adam.direction, []
+
+    def surging(self, centres):
+        return gradient(self, centres) * (1e4 if len(lengths) % 100 == 99 else 1)
+
+    def recording(self, slopes, least):
+        lengths.append(np.linalg.norm(slopes[0]))
+        return direction(self, slopes, least)
+
+    monkeypatch.setattr(search.Student, "gradient", surging)
+    monkeypatch.setattr(Adam, "direction", recording)
+    unrolled(sqnr=30, effort=0.3)
+    assert 2 < max(lengths) / np.median(lengths) < 100
+
+
+def test_a_student_that_passes_only_with_many_more_digits_gets_a_rival(monkeypatch):
+    roundings, large = search._roundings, unrolled(sqnr=35, effort=0.3)
+
+    def poor_at_first(*arguments):
+        monkeypatch.setattr(search, "_roundings", roundings)
+        return [(next(roundings(*arguments))[0], False), (large, True)]
+
+    monkeypatch.setattr(search, "_roundings", poor_at_first)
+    fixed = unrolled(sqnr=20, effort=0.3)
+    assert fresh_db(fixed) >= 20 and unshared_luts(fixed) < 0.7 * unshared_luts(large)
