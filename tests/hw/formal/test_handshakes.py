@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 from amaranth.hdl import Cat, Module, Mux, Signal, unsigned
 from amaranth.lib import wiring
-from proof_suite import suite
 
 from monitors import Side, answers_in_order
 from neurofab.hw import Design, Port, plan_folded, plan_unrolled
@@ -40,6 +39,7 @@ from neurofab.hw.streams import (
 from neurofab.model import Activation, Finish, FixedLayer, FixedNetwork, Format
 from neurofab.model.fixed import Capacity
 from neurofab.model.units.heads import argmax_head, softmax_head
+from proof_suite import suite
 
 CODE = Format(True, 2, 0)
 

@@ -2,7 +2,6 @@
 
 from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import crc, stream, wiring
-from proof_suite import suite
 
 from monitors import Side
 from neurofab.hw import Port
@@ -20,6 +19,7 @@ from neurofab.hw.board.uart import Receiver, Transmitter
 from neurofab.hw.bus.registers import RegisterMap
 from neurofab.hw.interface import Interface
 from neurofab.model import Format
+from proof_suite import suite
 
 DIVISOR, FRAME_BYTES, PATIENCE = 4, 8, 3
 TWO_BYTES = Port([Format(True, 8, 0)] * 2, 1)
@@ -147,7 +147,7 @@ def between(h, begins, ends):
 def frames(make):
     """A checked request is executed once, however often it comes, and gets its reply each time.
 
-    The checksum may pass or fail at will.
+    Only number 0 is executed each time. The checksum may pass or fail at will.
     """
     h = make(Frames(FRAME_BYTES, PATIENCE), free=["*checksum.crc_reg"])
     dut, o, commands = h.dut, h.dut.o, h.dut.commands
