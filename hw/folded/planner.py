@@ -144,13 +144,12 @@ def _input_lanes(wiring: Wiring, most: int) -> int:
 
 def _cure_for_beats(network: FixedNetwork, interval: int, choices: Sequence[int]) -> str:
     """The fewest lanes with which a vector passes each port in `interval` beats, if any do."""
-    wiring, outputs = network.wiring, len(network.output_formats)
 
     def beats(lanes: int) -> int:
-        return max(-(-wiring.ports[0] // _input_lanes(wiring, lanes)), -(-outputs // lanes))
+        return max(port.beats for port in stream_ports(network, lanes, 8))
 
-    if wiring.steps > interval:
-        return f"allow at least one cycle for each of its {wiring.steps} steps"
+    if (steps := network.wiring.steps) > interval:
+        return f"allow at least one cycle for each of its {steps} steps"
     if (least := beats(choices[-1])) > interval:
         return f"this bus takes no fewer than {least}, so allow more or use --bus stream"
     return f"use --lanes {choices[bisect_left(choices, True, key=lambda n: beats(n) <= interval)]}"

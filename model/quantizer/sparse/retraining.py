@@ -192,10 +192,8 @@ class Retraining:
             np.add(weights, noise, out=student.values)
             student.values[biases] -= student.by_neuron(student.values * means)
             student.evaluate(next(batches))
-            slope, inverse = (
-                self._tamed(student.gradient(means), paces[0]),
-                np.exp(-self._log_noise),
-            )
+            slope = self._tamed(student.gradient(means), paces[0])
+            inverse = np.exp(-self._log_noise)
             relative = weights * is_live * inverse
             ratios = relative * relative
             by_ratio = np.square(1 / (1 + ratios))
